@@ -1,0 +1,71 @@
+package compile
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"weir.dev/weir/api/v1alpha1"
+	"weir.dev/weir/internal/snapshot"
+)
+
+func (c *compiler) cost(at *field.Path, spec *v1alpha1.Limit, limit *snapshot.Limit) {
+	cost := cmp.Or(spec.Cost, &v1alpha1.Cost{})
+	limit.Cost = cmp.Or(cost.Fixed, 1)
+	for tier := range uint8(len(limit.Overrides) + 1) {
+		if most := limit.Tier(tier).Burst; most > 0 && limit.Cost > most {
+			c.invalid(at.Child("cost", "fixed"), strconv.FormatInt(limit.Cost, 10),
+				fmt.Sprintf("no request could pass, as the limit or one of its overrides allows %d at once: lower the cost, or raise count or burst", most))
+			break
+		}
+	}
+	if cost.FromResponse != "" {
+		at := at.Child("cost", "fromResponse")
+		source, err := snapshot.ParseSource(cost.FromResponse)
+		if err != nil || (source.Kind != snapshot.SourceHeader && source.Kind != snapshot.SourceBody) {
+			c.invalid(at, cost.FromResponse, "use header.NAME, or a field of a JSON body such as body.usage.total_tokens")
+		}
+		limit.CostFrom = source
+		c.notForConcurrency(at, limit, "a slot is free once the response has ended")
+	}
+	for i, outcome := range spec.CountOnly {
+		limit.CountOnly = append(limit.CountOnly, parsed(c, at.Child("countOnly").Index(i), string(outcome), snapshot.ParseStatus))
+	}
+	if len(limit.CountOnly) > 0 {
+		slices.SortFunc(limit.CountOnly, func(a, b snapshot.Status) int { return cmp.Or(a.From-b.From, a.To-b.To) })
+		limit.CountOnly = slices.Compact(limit.CountOnly)
+		c.notForConcurrency(at.Child("countOnly"), limit, "a slot is free once the response has ended")
+	}
+}
+
+func (c *compiler) ban(at *field.Path, spec *v1alpha1.Limit, limit *snapshot.Limit) {
+	if spec.Ban == nil {
+		return
+	}
+	at = at.Child("ban")
+	limit.Ban.Duration = parsed(c, at.Child("duration"), string(spec.Ban.Duration), snapshot.ParsePeriod)
+	limit.Ban.Max = limit.Ban.Duration
+	if spec.Ban.Max != "" {
+		limit.Ban.Max = c.duration(at.Child("max"), spec.Ban.Max, max(limit.Ban.Duration, time.Millisecond), snapshot.MaxPeriod)
+	}
+	switch {
+	case !limit.PerClient && len(spec.By) == 0:
+		c.forbidden(at, "all clients share this counter, so a ban would shut out everyone: use keyType RouteIP, IP or KeyIP, or set by")
+	case limit.PerPod:
+		c.forbidden(at, "bans are kept in Redis, which scope: Pod does not use: remove one of the two")
+	case spec.MaxDelay != "":
+		c.forbidden(at, "maxDelay holds a request over the limit, and ban punishes it: remove one of the two")
+	default:
+		c.notForConcurrency(at, limit, "requests in flight are not settled charges")
+	}
+}
+
+func (c *compiler) notForConcurrency(at *field.Path, limit *snapshot.Limit, because string) {
+	if limit.Algorithm == snapshot.Concurrency {
+		c.forbidden(at, "it has no effect on Concurrency, as "+because+": remove it, or use another algorithm")
+	}
+}
