@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"sync"
+
+	"weir.dev/weir/test/e2e/traffic"
+)
+
+// client runs plans: /send at once, or in the background between /start/ID and /stop/ID.
+type client struct {
+	mu   sync.Mutex
+	stop map[string]func() traffic.Result
+}
+
+func newClient() http.Handler {
+	c := &client{stop: map[string]func() traffic.Result{}}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /send", withPlan(func(w http.ResponseWriter, r *http.Request, plan traffic.Plan) {
+		_ = json.NewEncoder(w).Encode(traffic.Run(r.Context(), plan))
+	}))
+	mux.HandleFunc("POST /start/{id}", withPlan(c.start))
+	mux.HandleFunc("POST /stop/{id}", c.finish)
+	return mux
+}
+
+func withPlan(handle func(http.ResponseWriter, *http.Request, traffic.Plan)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var plan traffic.Plan
+		if err := json.NewDecoder(r.Body).Decode(&plan); err != nil || len(plan.URLs) == 0 {
+			http.Error(w, "the body must be a plan with a URL", http.StatusBadRequest)
+			return
+		}
+		handle(w, r, plan)
+	}
+}
+
+func (c *client) start(_ http.ResponseWriter, r *http.Request, plan traffic.Plan) {
+	ctx, cancel := context.WithCancel(context.Background())
+	result := sync.OnceValue(func() traffic.Result { return traffic.Run(ctx, plan) })
+	go result()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stop[r.PathValue("id")] = func() traffic.Result {
+		cancel()
+		return result()
+	}
+}
+
+func (c *client) finish(w http.ResponseWriter, r *http.Request) {
+	c.mu.Lock()
+	stop := c.stop[r.PathValue("id")]
+	c.mu.Unlock()
+	if stop == nil {
+		http.NotFound(w, r)
+		return
+	}
+	_ = json.NewEncoder(w).Encode(stop())
+}
