@@ -1,0 +1,38 @@
+-- A window opens with its first charge and lasts one period. Stored: used, ends.
+local fixed_window = {}
+
+function fixed_window.load(raw, at)
+  if raw then
+    local used, ends = read('>I6I7', raw, at)
+    if ends > now then return { used = used, ends = ends, expires = ends, changed = false } end
+  end
+  return { used = 0, ends = now, expires = 0, changed = false }
+end
+
+function fixed_window.wait(state, rule, cost)
+  if state.used + cost <= rule.count then return 0 end
+  return state.ends > now and state.ends - now or rule.period
+end
+
+function fixed_window.charge(state, rule, cost)
+  if state.ends <= now then state.ends = now + rule.period end
+  state.used = state.used + cost
+end
+
+-- A refund goes only to the window that was charged. A surplus is owed whenever it comes.
+function fixed_window.settle(state, rule, receipt, reserved, amount)
+  if amount > reserved then
+    fixed_window.charge(state, rule, min(amount - reserved, MOST - state.used))
+  elseif receipt >= state.ends - rule.period then
+    state.used = max(state.used - (reserved - amount), 0)
+  end
+end
+
+function fixed_window.usage(state)
+  return state.used, state.ends - now
+end
+
+function fixed_window.save(state)
+  return pack('>I6I7', state.used, state.ends), state.ends
+end
+

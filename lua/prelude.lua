@@ -1,0 +1,20 @@
+-- Times are microseconds on Redis's clock. Every number is a whole one below 2^53, which a
+-- double holds exactly, and none is ever turned into text by Lua.
+--
+-- An algorithm is a table of functions over the state of one key:
+--   load(raw, at, rule)             the state now, from the stored bytes at `at`, or a fresh one
+--   wait(state, rule, cost)         0 if the cost fits, or else the time until it will
+--   charge(state, rule, cost)
+--   settle(state, rule, receipt, reserved, amount)  corrects a charge made at `receipt`
+--   usage(state, rule)              what is spent, and the time until nothing is
+--   save(state)                     the bytes to store, and when they stop mattering
+local call, pack, read = redis.call, struct.pack, struct.unpack
+local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
+
+local clock = call('TIME')
+local now = clock[1] * 1000000 + clock[2]
+
+local SECOND = 1000000
+-- Usage stops growing at MOST, and waits at LONGEST (about 35 years), so that sums stay exact.
+local MOST, LONGEST = 2 ^ 47, 2 ^ 50
+
