@@ -1,0 +1,154 @@
+// Package controllers is the operator: it compiles policies into snapshots, reports
+// their status, keeps Weir's credentials, and serves the admission webhooks.
+package controllers
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"weir.dev/weir/api/v1alpha1"
+	"weir.dev/weir/internal/snapshot"
+	"weir.dev/weir/limiterd/cluster"
+	"weir.dev/weir/webhook"
+)
+
+// What the chart calls the operator's parts.
+const (
+	operatorName         = "weir-operator"
+	webhookConfiguration = "weir"
+	webhookPort          = 9443
+	healthAddress        = ":8081"
+)
+
+// Options configure the operator.
+type Options struct {
+	// Namespace is Weir's own.
+	Namespace string
+	Enforce   bool
+	// CertificateLifetime applies to all certificates but the authority's.
+	CertificateLifetime time.Duration
+	// RedisSecret, if set, names a Secret to make with a password for Redis.
+	RedisSecret string
+	// Injection needs only the fields that describe the sidecar.
+	Injection webhook.Config
+	Log       *slog.Logger
+}
+
+// Run runs one replica until ctx ends. Every replica serves the webhooks and keeps
+// the credentials; the leader alone writes snapshots and status.
+func Run(ctx context.Context, api *rest.Config, options Options) error {
+	credentials := newCredentials(options)
+	mgr, err := newManager(api, options.Namespace, credentials)
+	if err != nil {
+		return fmt.Errorf("cannot start: %w", err)
+	}
+	view := &syncedView{View: cluster.NewView(options.Enforce), informers: mgr.GetCache(), log: options.Log, synced: make(chan struct{})}
+
+	injection := options.Injection
+	injection.Limiterd = net.JoinHostPort(cluster.LimiterdHost(options.Namespace), cluster.StreamPort)
+	injection.Reader = mgr.GetAPIReader()
+	injection.CABundle = credentials.bundle
+	injection.Assignment = func(ctx context.Context, pod *corev1.Pod) (snapshot.Assignment, error) {
+		if err := view.await(ctx); err != nil {
+			return snapshot.Assignment{}, err
+		}
+		return view.Assignment(pod), nil
+	}
+	mgr.GetWebhookServer().Register("/inject", webhook.NewInjector(injection))
+	mgr.GetWebhookServer().Register("/validate", webhook.NewValidator(mgr.GetAPIReader()))
+
+	status := newStatusReconciler(mgr.GetClient(), view, newAckPoller(view, credentials, options), options)
+	snapshots := &snapshotReconciler{client: mgr.GetClient(), namespace: options.Namespace, publish: status.setPlan}
+	err = errors.Join(
+		mgr.Add(view),
+		credentials.register(mgr),
+		snapshots.register(ctx, mgr),
+		status.register(mgr),
+		mgr.AddHealthzCheck("ping", healthz.Ping),
+		mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),
+		mgr.AddReadyzCheck("credentials", credentials.ready),
+		mgr.AddReadyzCheck("view", func(r *http.Request) error { return view.await(r.Context()) }),
+	)
+	if err != nil {
+		return err
+	}
+	return mgr.Start(ctx)
+}
+
+func newManager(api *rest.Config, namespace string, credentials *credentials) (manager.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	cached := cluster.CacheOptions(namespace)
+	ours := cache.ByObject{Field: fields.OneTermEqualSelector("metadata.name", webhookConfiguration)}
+	cached.ByObject[&admissionv1.MutatingWebhookConfiguration{}] = ours
+	cached.ByObject[&admissionv1.ValidatingWebhookConfiguration{}] = ours
+	cached.ByObject[&corev1.Service{}] = cache.ByObject{Transform: cluster.Transform(trimService)}
+	cached.ByObject[&v1alpha1.RateLimitPolicy{}] = cache.ByObject{Transform: cluster.Transform(trimPolicy)}
+	return manager.New(api, manager.Options{
+		Scheme:                        scheme,
+		Cache:                         cached,
+		LeaderElection:                true,
+		LeaderElectionID:              operatorName,
+		LeaderElectionNamespace:       namespace,
+		LeaderElectionReleaseOnCancel: true,
+		HealthProbeBindAddress:        healthAddress,
+		Metrics:                       metrics.Options{BindAddress: "0"},
+		WebhookServer: ctrlwebhook.NewServer(ctrlwebhook.Options{Port: webhookPort, TLSOpts: []func(*tls.Config){func(config *tls.Config) {
+			config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return credentials.webhook.get() }
+		}}}),
+	})
+}
+
+func trimPolicy(policy *v1alpha1.RateLimitPolicy) *v1alpha1.RateLimitPolicy {
+	// kubectl keeps a second copy of the policy in an annotation.
+	policy.Annotations, policy.ManagedFields = nil, nil
+	return policy
+}
+
+// syncedView is a view that the manager fills, on every replica.
+type syncedView struct {
+	*cluster.View
+	informers cache.Informers
+	log       *slog.Logger
+	synced    chan struct{}
+}
+
+func (*syncedView) NeedLeaderElection() bool { return false }
+
+func (v *syncedView) Start(ctx context.Context) error {
+	if err := v.Watch(ctx, v.informers, v.log); err != nil {
+		return err
+	}
+	close(v.synced)
+	return nil
+}
+
+// await returns once the view is whole.
+func (v *syncedView) await(ctx context.Context) error {
+	select {
+	case <-v.synced:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("the operator is still reading the cluster: %w", ctx.Err())
+	}
+}

@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"weir.dev/weir/limiterd"
+	"weir.dev/weir/limiterd/store"
+)
+
+const healthPort = "8081"
+
+// Options configure limiterd in a cluster.
+type Options struct {
+	API *rest.Config
+	// Namespace is Weir's own.
+	Namespace string
+	Audience  string
+	Enforce   bool
+	Store     *store.Store
+	Log       *slog.Logger
+}
+
+// Serve runs limiterd until ctx ends and its sidecars have moved. It listens once it has
+// its certificate and a whole view. It does not wait for Redis: sidecars still need their
+// snapshots while Redis is down, and the operator needs to hear of it.
+func Serve(ctx context.Context, options Options) error {
+	api, err := client.New(options.API, client.Options{})
+	if err != nil {
+		return err
+	}
+	cacheOptions := CacheOptions(options.Namespace)
+	cacheOptions.ByObject[&corev1.Secret{}] = cache.ByObject{
+		Namespaces: map[string]cache.Config{options.Namespace: {}},
+		Field:      fields.OneTermEqualSelector("metadata.name", CertificateSecret),
+	}
+	informers, err := cache.New(options.API, cacheOptions)
+	if err != nil {
+		return fmt.Errorf("cannot reach the API server: %w", err)
+	}
+
+	// Watches and acknowledgements go on while the sidecars move, after ctx has ended.
+	background, stopBackground := context.WithCancel(context.WithoutCancel(ctx))
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return informers.Start(background) })
+	group.Go(func() error {
+		defer stopBackground()
+		view := NewView(options.Enforce)
+		if err := view.Watch(ctx, informers, options.Log); err != nil {
+			return err
+		}
+		certificate, err := watchCertificate(ctx, informers, options.Log)
+		if err != nil {
+			return err
+		}
+		streams, err := tls.Listen("tcp", ":"+StreamPort, latest(&certificate.forSidecars))
+		if err != nil {
+			return err
+		}
+		acks, err := tls.Listen("tcp", ":"+AcksPort, latest(&certificate.forOperator))
+		if err != nil {
+			return err
+		}
+		health, err := net.Listen("tcp", ":"+healthPort)
+		if err != nil {
+			return err
+		}
+		server := limiterd.NewServer(&Directory{View: view, Client: api, Audience: options.Audience}, options.Store, options.Log)
+		group.Go(func() error { return serveHTTP(background, acks, acksHandler(server)) })
+		group.Go(func() error {
+			return serveHTTP(background, health, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+		})
+		options.Log.Info("serving sidecars", "address", streams.Addr())
+		return server.Serve(ctx, streams)
+	})
+	if err := group.Wait(); !errors.Is(err, context.Canceled) {
+		return err
+	}
+	return nil
+}
+
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
