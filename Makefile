@@ -54,8 +54,9 @@ bench: setup build ## Race Weir against other limiters
 setup: ## Install what the cluster, the integration tests and the race need
 	@hack/setup
 
-generate: $(CONTROLLER_GEN) ## Write the CRD and the deep-copy code from api/
+generate: $(CONTROLLER_GEN) ## Write the CRD and the deep-copy code from api/, and the plain manifests from the chart (needs helm)
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=config/crd
+	$(WITH_TOOLS) hack/render-manifests
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint on all code, or on PACKAGES
 	$(GOLANGCI_LINT) run $(PACKAGES)
