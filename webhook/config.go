@@ -22,7 +22,7 @@ type Config struct {
 	// Limiterd is the HOST:PORT that sidecars dial. Its certificate must name HOST.
 	Limiterd string
 	// Resources replace the sidecar's defaults, one by one: requests of 10m and
-	// 32Mi, a memory limit of 256Mi and no CPU limit.
+	// 32Mi, a memory limit of 384Mi and no CPU limit.
 	Resources corev1.ResourceRequirements
 	// NodeAgent says that the node agent is installed.
 	NodeAgent bool

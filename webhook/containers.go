@@ -13,29 +13,26 @@ const (
 	stateVolume = "weir-state"
 )
 
-// sidecar has no startup probe, which would cost a second. The init step after it holds the pod back instead.
+// sidecar has no probes, each of which would delay the pod. The init step after it holds
+// the app back instead, and the kubelet marks a pod unready while its sidecar is down.
 func (c Config) sidecar(settings stamp.Settings, resources corev1.ResourceRequirements) corev1.Container {
-	sidecar := c.container(SidecarContainer, "pod", settings)
+	sidecar := c.container(SidecarContainer, stamp.SidecarCommand, settings)
 	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	sidecar.Resources = resources
-	// The rest of the limit is for what the Go runtime does not count, such as socket buffers.
-	heap := resources.Limits.Memory().Value() / 4 * 3
+	sidecar.Ports = []corev1.ContainerPort{{Name: MetricsPortName, ContainerPort: int32(settings.AdminPort)}}
+	// The rest of the limit is for what the Go runtime does not count: the kernel's sockets and their buffers.
+	heap := resources.Limits.Memory().Value() / 3 * 2
 	sidecar.Env = append(sidecar.Env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: strconv.FormatInt(heap, 10)})
 	sidecar.VolumeMounts = []corev1.VolumeMount{
 		{Name: givenVolume, MountPath: stamp.GivenDir, ReadOnly: true},
 		{Name: stateVolume, MountPath: stamp.StateDir},
-	}
-	sidecar.ReadinessProbe = &corev1.Probe{
-		ProbeHandler:   corev1.ProbeHandler{HTTPGet: adminGet(settings, stamp.ReadyPath)},
-		PeriodSeconds:  5,
-		TimeoutSeconds: 5,
 	}
 	return sidecar
 }
 
 // initStep ends once the sidecar is ready. It installs the rules, unless the node agent does.
 func (c Config) initStep(settings stamp.Settings, resources corev1.ResourceRequirements) corev1.Container {
-	step := c.container(InitContainer, "init", stamp.Settings{Rules: settings.Rules, NodeAgent: settings.NodeAgent, Secret: settings.Secret})
+	step := c.container(InitContainer, stamp.InitCommand, stamp.Settings{Rules: settings.Rules, NodeAgent: settings.NodeAgent, Secret: settings.Secret})
 	step.Resources = initResources(resources)
 	if !settings.NodeAgent {
 		// Only root keeps an added capability.

@@ -22,6 +22,9 @@ const (
 	InitContainer    = "weir-init"
 )
 
+// MetricsPortName names the sidecar's admin port, for a PodMonitor.
+const MetricsPortName = "weir-metrics"
+
 // Annotations that tune injection, on a pod or its namespace. The pod's value wins.
 const (
 	RedirectAnnotation      = "weir.dev/redirect"

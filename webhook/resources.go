@@ -19,7 +19,7 @@ var leastMemory = resource.MustParse("32Mi")
 
 func (t tuning) resources(configured corev1.ResourceRequirements, quotas []corev1.ResourceQuota) (corev1.ResourceRequirements, error) {
 	requests := corev1.ResourceList{cpu: resource.MustParse("10m"), memory: leastMemory}
-	limits := corev1.ResourceList{memory: resource.MustParse("256Mi")}
+	limits := corev1.ResourceList{memory: resource.MustParse("384Mi")}
 	maps.Copy(requests, configured.Requests)
 	maps.Copy(limits, configured.Limits)
 	for _, setting := range []struct {

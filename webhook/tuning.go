@@ -96,7 +96,7 @@ func declaredPorts(pod *corev1.Pod) map[int64]string {
 	owners := map[int64]string{}
 	for _, c := range allContainers(pod) {
 		for _, port := range c.Ports {
-			if port.Protocol == "" || port.Protocol == corev1.ProtocolTCP {
+			if c.Name != SidecarContainer && (port.Protocol == "" || port.Protocol == corev1.ProtocolTCP) {
 				owners[int64(port.ContainerPort)] = c.Name
 			}
 		}

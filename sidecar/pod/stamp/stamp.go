@@ -15,6 +15,12 @@ import (
 	"weir.dev/weir/sidecar/pod/probe"
 )
 
+// The arguments of weir-sidecar in the two containers that injection adds.
+const (
+	SidecarCommand = "pod"
+	InitCommand    = "init"
+)
+
 // SettingsVariable is the environment variable that holds the Settings.
 const SettingsVariable = "WEIR_SETTINGS"
 
@@ -30,7 +36,7 @@ const (
 	AssignmentFile = "assignment"
 )
 
-// What the admin port answers. Each request carries the pod's secret in SecretHeader.
+// What the admin port answers to a request with the pod's secret in SecretHeader.
 const (
 	SecretHeader = "Weir-Secret"
 	ReadyPath    = "/ready"
