@@ -416,6 +416,7 @@ spec:
             - --redis-secret=weir-redis
           ports:
             - {name: webhook, containerPort: 9443, protocol: TCP}
+            - {name: metrics, containerPort: 8080, protocol: TCP}
             - {name: health, containerPort: 8081, protocol: TCP}
           resources:
             limits:

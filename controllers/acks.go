@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/limiterd/cluster"
@@ -83,6 +84,9 @@ type ackPoller struct {
 	changed          func(namespace string)
 	reachableChanged func()
 
+	// polled is closed after the first poll.
+	polled chan struct{}
+
 	polling  sync.Mutex
 	polledAt time.Time
 	failing  map[string]bool
@@ -103,7 +107,7 @@ func newAckPoller(view *syncedView, credentials *credentials, options Options) *
 		}}
 		return dialer.DialContext(ctx, network, address)
 	}
-	return &ackPoller{view: view, namespace: options.Namespace, log: options.Log, client: &http.Client{
+	return &ackPoller{view: view, namespace: options.Namespace, log: options.Log, polled: make(chan struct{}), client: &http.Client{
 		Timeout:   pollTimeout,
 		Transport: &http.Transport{DialTLSContext: dial, IdleConnTimeout: 30 * time.Second},
 	}}
@@ -113,13 +117,19 @@ func (p *ackPoller) run(ctx context.Context) {
 	if p.view.await(ctx) != nil {
 		return
 	}
-	for {
-		p.refresh(ctx, pollInterval/2)
-		select {
-		case <-time.After(pollInterval):
-		case <-ctx.Done():
-			return
-		}
+	p.refresh(ctx, 0)
+	close(p.polled)
+	wait.UntilWithContext(ctx, func(ctx context.Context) { p.refresh(ctx, pollInterval/2) }, pollInterval)
+}
+
+// await returns once the view is whole and limiterd has been asked. Before
+// that, a new leader would take every sidecar for unconnected.
+func (p *ackPoller) await(ctx context.Context) error {
+	select {
+	case <-p.polled:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

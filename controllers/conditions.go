@@ -44,14 +44,20 @@ func faultMessage(intent *plannedPolicy) string {
 	for _, err := range intent.fault.Errors {
 		causes = append(causes, err.Error())
 	}
-	message := strings.Join(causes, "; ")
-	if len(message) > maxFaultBytes {
-		message = strings.ToValidUTF8(message[:maxFaultBytes], "") + "..."
-	}
+	message := clip(strings.Join(causes, "; "), maxFaultBytes)
 	for _, placed := range intent.placements {
 		if placed.policy.Generation != intent.generation {
 			return fmt.Sprintf("%s. Generation %d stays in force.", message, placed.policy.Generation)
 		}
 	}
 	return message
+}
+
+// clip shortens text to at most size bytes, between two characters.
+func clip(text string, size int) string {
+	const mark = "..."
+	if len(text) <= size {
+		return text
+	}
+	return strings.ToValidUTF8(text[:size-len(mark)], "") + mark
 }

@@ -35,6 +35,7 @@ const (
 	operatorName         = "weir-operator"
 	webhookConfiguration = "weir"
 	webhookPort          = 9443
+	metricsAddress       = ":8080"
 	healthAddress        = ":8081"
 )
 
@@ -75,7 +76,7 @@ func Run(ctx context.Context, api *rest.Config, options Options) error {
 	mgr.GetWebhookServer().Register("/inject", webhook.NewInjector(injection))
 	mgr.GetWebhookServer().Register("/validate", webhook.NewValidator(mgr.GetAPIReader()))
 
-	status := newStatusReconciler(mgr.GetClient(), view, newAckPoller(view, credentials, options), options)
+	status := newStatusReconciler(mgr, view, newAckPoller(view, credentials, options), options)
 	snapshots := &snapshotReconciler{client: mgr.GetClient(), namespace: options.Namespace, publish: status.setPlan}
 	err = errors.Join(
 		mgr.Add(view),
@@ -112,7 +113,7 @@ func newManager(api *rest.Config, namespace string, credentials *credentials) (m
 		LeaderElectionNamespace:       namespace,
 		LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress:        healthAddress,
-		Metrics:                       metrics.Options{BindAddress: "0"},
+		Metrics:                       metrics.Options{BindAddress: metricsAddress},
 		WebhookServer: ctrlwebhook.NewServer(ctrlwebhook.Options{Port: webhookPort, TLSOpts: []func(*tls.Config){func(config *tls.Config) {
 			config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return credentials.webhook.get() }
 		}}}),

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -21,6 +22,9 @@ import (
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/limiterd/cluster"
 )
+
+// workers keeps one busy namespace from holding up the others.
+const workers = 4
 
 // bySnapshotNamespace indexes the snapshots' ConfigMaps by their Service's namespace.
 const bySnapshotNamespace = "snapshotNamespace"
@@ -47,6 +51,7 @@ func (r *snapshotReconciler) register(ctx context.Context, mgr manager.Manager) 
 		return e.ObjectOld.GetGeneration() != e.ObjectNew.GetGeneration() || e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
 	}}
 	return builder.ControllerManagedBy(mgr).Named("snapshots").
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Watches(&v1alpha1.RateLimitPolicy{}, enqueueNamespace(), builder.WithPredicates(specChanged)).
 		Watches(&corev1.Service{}, enqueueNamespace()).
 		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {

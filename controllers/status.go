@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,6 +26,7 @@ const settle = 200 * time.Millisecond
 // statusReconciler writes the status of a namespace's policies from its plan, its pods and their acknowledgements.
 type statusReconciler struct {
 	client  client.Client
+	events  events.EventRecorder
 	view    *syncedView
 	poller  *ackPoller
 	options Options
@@ -34,8 +36,11 @@ type statusReconciler struct {
 	queue workqueue.TypedDelayingInterface[reconcile.Request]
 }
 
-func newStatusReconciler(c client.Client, view *syncedView, poller *ackPoller, options Options) *statusReconciler {
-	r := &statusReconciler{client: c, view: view, poller: poller, options: options, plans: map[string]plan{}}
+func newStatusReconciler(mgr manager.Manager, view *syncedView, poller *ackPoller, options Options) *statusReconciler {
+	r := &statusReconciler{
+		client: mgr.GetClient(), events: mgr.GetEventRecorder(operatorName),
+		view: view, poller: poller, options: options, plans: map[string]plan{},
+	}
 	poller.changed, poller.reachableChanged = r.enqueue, r.enqueueAll
 	view.OnPodChange(r.enqueue)
 	return r
@@ -43,7 +48,7 @@ func newStatusReconciler(c client.Client, view *syncedView, poller *ackPoller, o
 
 func (r *statusReconciler) register(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("status").
-		WithOptions(controller.Options{MaxConcurrentReconciles: 4}).
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Watches(&v1alpha1.RateLimitPolicy{}, enqueueNamespace()).
 		WatchesRawSource(source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 			r.mu.Lock()
@@ -91,11 +96,13 @@ func (r *statusReconciler) enqueueAll() {
 // Reconcile patches each status in one namespace that is out of date.
 func (r *statusReconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	var policies v1alpha1.RateLimitPolicyList
-	if err := errors.Join(r.view.await(ctx), r.client.List(ctx, &policies, client.InNamespace(request.Namespace), client.UnsafeDisableDeepCopy)); err != nil {
+	if err := errors.Join(r.poller.await(ctx), r.client.List(ctx, &policies, client.InNamespace(request.Namespace), client.UnsafeDisableDeepCopy)); err != nil {
 		return reconcile.Result{}, err
 	}
 	planned := r.planOf(request.Namespace)
 	audit := auditor{pods: r.view.Pods, enforce: r.options.Enforce, weirNamespace: r.options.Namespace}
+	// A pod that has just turned ready may have connected since the last poll.
+	pollAgain := sync.OnceFunc(func() { r.poller.refresh(ctx, settle/2) })
 	var errs []error
 	for i := range policies.Items {
 		policy := &policies.Items[i]
@@ -105,8 +112,7 @@ func (r *statusReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 		}
 		finding := audit.assess(intent, r.poller.current())
 		if finding.awaitsAcks() && isNews(policy, finding) {
-			// A pod that has just turned ready may have connected since the last poll.
-			r.poller.refresh(ctx, settle/2)
+			pollAgain()
 			finding = audit.assess(intent, r.poller.current())
 		}
 		if err := r.write(ctx, policy, statusOf(policy, intent, finding)); !cacheBehind(err) {
@@ -127,5 +133,9 @@ func (r *statusReconciler) write(ctx context.Context, policy *v1alpha1.RateLimit
 	}
 	updated := policy.DeepCopy()
 	updated.Status = status
-	return r.client.Status().Patch(ctx, updated, client.MergeFromWithOptions(policy, client.MergeFromWithOptimisticLock{}))
+	if err := r.client.Status().Patch(ctx, updated, client.MergeFromWithOptions(policy, client.MergeFromWithOptimisticLock{})); err != nil {
+		return err
+	}
+	announce(r.events, policy.Status, updated)
+	return nil
 }

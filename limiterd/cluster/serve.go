@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -80,9 +81,7 @@ func Serve(ctx context.Context, options Options) error {
 		}
 		server := limiterd.NewServer(&Directory{View: view, Client: api, Audience: options.Audience}, options.Store, options.Log)
 		group.Go(func() error { return serveHTTP(background, acks, acksHandler(server)) })
-		group.Go(func() error {
-			return serveHTTP(background, health, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
-		})
+		group.Go(func() error { return serveHTTP(background, health, healthHandler()) })
 		options.Log.Info("serving sidecars", "address", streams.Addr())
 		return server.Serve(ctx, streams)
 	})
@@ -90,6 +89,13 @@ func Serve(ctx context.Context, options Options) error {
 		return err
 	}
 	return nil
+}
+
+func healthHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /readyz", func(http.ResponseWriter, *http.Request) {})
+	mux.Handle("GET /metrics", promhttp.Handler())
+	return mux
 }
 
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler) error {

@@ -93,6 +93,11 @@ func (c *caller) post(plan traffic.Plan, path ...string) []byte {
 	c.ns.t.Helper()
 	body, err := json.Marshal(plan)
 	must(c.ns.t, err)
+	return c.postJSON(body, path...)
+}
+
+func (c *caller) postJSON(body []byte, path ...string) []byte {
+	c.ns.t.Helper()
 	ctx, cancel := context.WithTimeout(c.ns.t.Context(), patience)
 	defer cancel()
 	answer, err := clientset.CoreV1().RESTClient().Post().Namespace(c.ns.name).

@@ -15,12 +15,16 @@ spec:
   ingress:
     # No selector can name the API server.
     - ports: [{port: 9443, protocol: TCP}]
+    # Metrics.
+    - ports: [{port: 8080, protocol: TCP}]
 ---
 {{ include "weir.networkPolicy" (list $ "limiterd") }}
   ingress:
     - ports: [{port: 7443, protocol: TCP}]
       from:
         - namespaceSelector: {}
+    # Metrics.
+    - ports: [{port: 8081, protocol: TCP}]
     - ports: [{port: 7444, protocol: TCP}]
       from:
         - podSelector:

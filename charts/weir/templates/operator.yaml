@@ -33,6 +33,7 @@ spec:
             {{- end }}
           ports:
             - {name: webhook, containerPort: 9443, protocol: TCP}
+            - {name: metrics, containerPort: 8080, protocol: TCP}
             - {name: health, containerPort: 8081, protocol: TCP}
           resources:
             {{- toYaml .Values.operator.resources | nindent 12 }}

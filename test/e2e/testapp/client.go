@@ -23,7 +23,18 @@ func newClient() http.Handler {
 	}))
 	mux.HandleFunc("POST /start/{id}", withPlan(c.start))
 	mux.HandleFunc("POST /stop/{id}", c.finish)
+	mux.HandleFunc("POST /sidecars", playSidecars)
 	return mux
+}
+
+// playSidecars keeps the streams for as long as the pod lives.
+func playSidecars(w http.ResponseWriter, r *http.Request) {
+	var sidecars traffic.Sidecars
+	if err := json.NewDecoder(r.Body).Decode(&sidecars); err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	sidecars.Play()
 }
 
 func withPlan(handle func(http.ResponseWriter, *http.Request, traffic.Plan)) http.HandlerFunc {
