@@ -83,7 +83,7 @@ local function charge(key, state, rule, cost)
   local census = not stored[key] and not state.changed and rule.census
   if census then charge(census.key, state_of(census.key, census), census, 1) end
   rule.algorithm.charge(state, rule, cost)
-  if rule.provisional then state.unsettled = (state.unsettled or 0) + cost end
+  if rule.provisional then state.unsettled = min((state.unsettled or 0) + cost, MOST) end
   state.changed = true
 end
 
@@ -95,29 +95,28 @@ local function answer(state, rule, code, wait)
   answers[answered] = pack(ANSWER, code, used < rule.burst and code ~= BANNED and rule.burst - used or 0, reset, wait)
 end
 
--- Checks every limit of the request whose charges start at `first`, then charges every limit,
+-- Checks every limit of the request whose charges start at `at`, then charges every limit,
 -- or none. Shadow limits do the same among themselves, and have no say over the others.
-local codes, waits = {}, {}
-local function decide(packed, first)
-  local at, n, passes, shadow_passes = first, 0, true, true
+local asked_keys, asked_rules, costs, codes, waits = {}, {}, {}, {}, {}
+local function decide(packed, at)
+  local n, passes, shadow_passes = 0, true, true
   local key, index, cost, flags
   repeat
     key, index, cost, flags, at = read(CHARGE, packed, at)
     local rule = rules[index]
     n = n + 1
+    asked_keys[n], asked_rules[n], costs[n] = key, rule, not has(flags, CHECK_ONLY) and cost
     codes[n], waits[n] = check(key, state_of(key, rule), rule, cost, flags)
     if codes[n] ~= FITS then
       passes, shadow_passes = passes and rule.shadow, false
     end
   until has(flags, LAST)
 
-  at = first
-  for i = 1, n do
-    key, index, cost, flags, at = read(CHARGE, packed, at)
-    local rule, state = rules[index], states[key]
-    if passes and (shadow_passes or not rule.shadow) and not has(flags, CHECK_ONLY) then charge(key, state, rule, cost) end
-    answer(state, rule, codes[i], waits[i])
+  for i = 1, passes and n or 0 do
+    local rule = asked_rules[i]
+    if costs[i] and (shadow_passes or not rule.shadow) then charge(asked_keys[i], states[asked_keys[i]], rule, costs[i]) end
   end
+  for i = 1, n do answer(states[asked_keys[i]], asked_rules[i], codes[i], waits[i]) end
   return at
 end
 

@@ -13,8 +13,8 @@ var files embed.FS
 // Batch checks and charges the counters of one namespace. batch.lua describes its arguments.
 var Batch = join("prelude", "fixed_window", "sliding_window", "token_bucket", "concurrency", "record", "ban", "batch")
 
-// Struct stands in for the library of that name, which Redis has and the embedded store lacks.
-var Struct = join("struct")
+// Embedded goes before Batch on the embedded store, and makes up for what its Lua lacks.
+var Embedded = join("embedded")
 
 func join(names ...string) string {
 	var script strings.Builder

@@ -17,7 +17,7 @@ local function load_record(raw, rule)
   elseif this_era > era then
     recent, older, lapsed = 0, 0, recent + older
   end
-  if algorithm.holds_unsettled then state.used = min(state.used + lapsed, MOST) end
+  if lapsed > 0 and algorithm.holds_unsettled then state.used, state.changed = min(state.used + lapsed, MOST), true end
   state.unsettled, state.older, state.expires = recent + older, older, nil
   if ban_forgotten > now then
     state.banned_until, state.ban_length, state.ban_forgotten = banned_until, ban_length, ban_forgotten
@@ -45,7 +45,7 @@ local function save_record(key, state, algorithm)
     local older = state.older or 0
     raw = '\1' .. pack(NOTES, this_era, unsettled - older, older,
       state.banned_until or 0, state.ban_length or 0, state.ban_forgotten or 0) .. raw
-    if unsettled > 0 and algorithm.holds_unsettled then ends = ends + 2 * ERA end
+    if unsettled > 0 then ends = ends + 2 * ERA end
     ends = max(ends, state.ban_forgotten or 0)
   else
     raw = '\0' .. raw

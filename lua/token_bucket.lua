@@ -28,6 +28,7 @@ local function time_to_drain(state, tokens)
   if tokens <= 0 then return 0 end
   if state.rate == 0 then return state.period end
   local quotient, remainder = mul_div(state.period, tokens, state.rate)
+  if quotient == LONGEST then return LONGEST end
   return min(state.time - now + quotient + ceil((remainder - state.part) / state.rate), LONGEST)
 end
 
@@ -38,30 +39,33 @@ function token_bucket.load(raw, at, rule)
   local drained, remainder = mul_div(rate, max(now - time, 0), rule.period)
   part = part + remainder
   if part >= rule.period then drained, part = drained + 1, part - rule.period end
-  if drained < used then
-    state.used, state.part, state.time, state.rate = used - drained, part, max(time, now), rate
-  end
+  state.rate = rate
+  if drained < used then state.used, state.part, state.time = used - drained, part, max(time, now) end
   return state
 end
 
 -- An edit of the count changes the rate from the first request that sees it.
 local function follow_rate(state, rule)
   if state.rate ~= rule.count and rule.count > 0 then
-    state.rate, state.changed = rule.count, state.changed or state.used > 0
+    state.rate, state.changed = rule.count, state.changed or state.used + (state.unsettled or 0) > 0
   end
 end
 
 function token_bucket.wait(state, rule, cost)
-  if cost > rule.burst then return rule.period end
   follow_rate(state, rule)
-  return time_to_drain(state, state.used + (state.unsettled or 0) + cost - rule.burst)
+  if cost > rule.burst then return rule.period end
+  local owed = state.used + (state.unsettled or 0) + cost
+  local wait = time_to_drain(state, owed - rule.burst)
+  -- No turn is promised to a request whose debt could not be stored.
+  return owed > MOST and max(wait, rule.max_delay + 1) or wait
 end
 
 function token_bucket.charge(state, rule, cost)
   if not rule.provisional then state.used = state.used + cost end
 end
 
-function token_bucket.settle(state, _, _, reserved, amount, was_unsettled)
+function token_bucket.settle(state, rule, _, reserved, amount, was_unsettled)
+  follow_rate(state, rule)
   state.used = min(state.used + (was_unsettled and amount or max(amount - reserved, 0)), MOST)
 end
 

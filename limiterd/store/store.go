@@ -65,7 +65,7 @@ func Open(options Options) (*Store, error) {
 		if s.embedded, err = startEmbedded(); err != nil {
 			return nil, err
 		}
-		options.URL, s.script = s.embedded.url, redis.NewScript(lua.Struct+lua.Batch)
+		options.URL, s.script = s.embedded.url, redis.NewScript(lua.Embedded+lua.Batch)
 	}
 	if s.client, s.address, err = connect(options); err != nil {
 		return nil, err
