@@ -5,7 +5,6 @@ package nodeagent
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"strings"
@@ -27,9 +26,6 @@ import (
 // Run serves the pods of one node until ctx ends. It must share the node's
 // process namespace, and be allowed to list and watch pods.
 func Run(ctx context.Context, config *rest.Config, node string, log *slog.Logger) error {
-	if node == "" {
-		return errors.New("the node agent needs its node's name")
-	}
 	manager, err := ctrl.NewManager(config, ctrl.Options{
 		Metrics: metrics.Options{BindAddress: "0"},
 		Cache: cache.Options{

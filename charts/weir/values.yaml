@@ -28,7 +28,7 @@ limiterd:
     limits: {memory: 512Mi}
 
 sidecar:
-  # Each figure here replaces a default: requests of 10m and 32Mi, and a memory limit of 256Mi.
+  # Each figure here replaces a default: requests of 10m and 32Mi, and a memory limit of 384Mi.
   resources: {}
 
 redis:
@@ -56,6 +56,9 @@ redis:
 # Installs the redirect for pods whose Pod Security level forbids NET_ADMIN.
 nodeAgent:
   enabled: false
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 256Mi}
 
 networkPolicies:
   # Lets only the intended callers into Weir's pods.

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"weir.dev/weir/controllers"
+	"weir.dev/weir/nodeagent"
 )
 
 // minLifetime leaves several passes of the operator between a renewal's due time and the expiry.
@@ -45,13 +46,14 @@ func run() error {
 	pflag.Func("sidecar-resources", "the sidecar's requests and limits, in `JSON`", func(text string) error {
 		return yaml.UnmarshalStrict([]byte(text), &sidecar.Resources)
 	})
+	agentOf := pflag.String("agent-of-node", "", "run as the node agent of this `NODE` instead")
 	showVersion := pflag.Bool("version", false, "print the version")
 	pflag.Parse()
 	switch {
 	case *showVersion:
 		fmt.Println(version)
 		return nil
-	case options.Namespace == "" || sidecar.Image == "":
+	case *agentOf == "" && (options.Namespace == "" || sidecar.Image == ""):
 		return errors.New("--namespace and --image are required")
 	case options.CertificateLifetime < minLifetime:
 		return fmt.Errorf("--certificate-lifetime must be at least %s", minLifetime)
@@ -65,5 +67,8 @@ func run() error {
 	}
 	// A rollout must not queue behind a client-side limit; the API server does its own queueing.
 	api.QPS = -1
+	if *agentOf != "" {
+		return nodeagent.Run(signals.SetupSignalHandler(), api, *agentOf, options.Log)
+	}
 	return controllers.Run(signals.SetupSignalHandler(), api, options)
 }
