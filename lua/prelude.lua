@@ -1,6 +1,9 @@
 -- Times are microseconds on Redis's clock. Every number is a whole one below 2^53, which a
 -- double holds exactly, and none is ever turned into text by Lua.
 --
+-- The embedded store's Lua assigns a list of locals one by one, so in `a, b = x, y` the
+-- value y must not read a.
+--
 -- An algorithm is a table of functions over the state of one key:
 --   load(raw, at, rule)             the state now, from the stored bytes at `at`, or a fresh one
 --   wait(state, rule, cost)         0 if the cost fits, or else the time until it will

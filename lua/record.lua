@@ -8,14 +8,14 @@ local this_era = floor(now / ERA)
 
 local function load_record(raw, rule)
   local algorithm = rule.algorithm
-  if not raw or string.byte(raw) == 0 then return algorithm.load(raw, 2, rule) end
+  if not raw or string.byte(raw, 1) == 0 then return algorithm.load(raw, 2, rule) end
   local era, recent, older, banned_until, ban_length, ban_forgotten, at = read(NOTES, raw, 2)
   local state = algorithm.load(raw, at, rule)
   local lapsed = 0
   if this_era == era + 1 then
-    recent, older, lapsed = 0, recent, older
+    lapsed, older, recent = older, recent, 0
   elseif this_era > era then
-    recent, older, lapsed = 0, 0, recent + older
+    lapsed, older, recent = recent + older, 0, 0
   end
   if lapsed > 0 and algorithm.holds_unsettled then state.used, state.changed = min(state.used + lapsed, MOST), true end
   state.unsettled, state.older, state.expires = recent + older, older, nil
