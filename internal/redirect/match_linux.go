@@ -21,6 +21,7 @@ var (
 
 	notTCP        = meta(expr.MetaKeyL4PROTO, expr.CmpOpNeq, []byte{unix.IPPROTO_TCP})
 	isACK         = anyBit(tcpField(tcpFlagsOffset, 1), []byte{tcpFlagACK})
+	toHighPort    = anyBit(tcpField(tcpDestinationOffset, 2), binaryutil.BigEndian.PutUint16(32768))
 	notForThisPod = compare(&expr.Fib{Register: register, FlagDADDR: true, ResultADDRTYPE: true},
 		expr.CmpOpNeq, native(unix.RTN_LOCAL))
 )

@@ -104,8 +104,9 @@ func (r Rules) fromDialledAddress(f family) rule {
 	})
 }
 
-// dropStrays stops TCP packets that no NAT entry covers. The app addresses its
-// bytes to the client, so they would otherwise leave the pod.
+// dropStrays stops TCP packets that have lost their NAT entry. The app addresses
+// its bytes to the client, so they would otherwise leave the pod. Those are sent to
+// a high port, which spares the pod's own calls that are older than the rules.
 func (r Rules) dropStrays() []rule {
 	const loopbackIndex = 1
 	return []rule{
@@ -115,7 +116,7 @@ func (r Rules) dropStrays() []rule {
 		slices.Concat(inState(expr.CtStateBitINVALID), drop),
 		// The sidecar's next packet to the app restores a lost entry.
 		slices.Concat(r.marked(), accept),
-		slices.Concat(inState(expr.CtStateBitNEW), isACK, drop),
+		slices.Concat(inState(expr.CtStateBitNEW), isACK, toHighPort, drop),
 	}
 }
 

@@ -1,0 +1,4 @@
+metadata: {generateName: shop-}
+spec:
+  containers:
+  - {name: shop, image: shop}
