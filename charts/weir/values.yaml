@@ -32,10 +32,12 @@ sidecar:
   resources: {}
 
 redis:
-  # A Redis of your own: redis://[USER:PASSWORD@]HOST:PORT, or rediss:// for TLS.
+  # A Redis of your own: redis://[USER:PASSWORD@]HOST:PORT, or rediss:// for TLS. See docs/redis.md for Sentinel and Cluster.
   url: ""
   # Or the name of a Secret in Weir's namespace that has that URL under the key `url`.
   urlSecret: ""
+  # Further Secrets for that Redis. Each of these Secrets may hold username, password, ca.crt, tls.crt and tls.key.
+  secrets: []
   # What each key starts with. Installations that share a Redis need one each.
   prefix: "weir:"
 

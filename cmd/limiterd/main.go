@@ -32,6 +32,7 @@ var (
 	policies    = pflag.StringArray("policies", nil, "read policies from this `FILE` instead of the cluster; may be repeated")
 	listen      = pflag.String("listen", "127.0.0.1:"+cluster.StreamPort, "with --policies, the loopback `HOST:PORT` for sidecars")
 	redisURL    = pflag.String("redis", "", "Redis's `URL`, or else $WEIR_REDIS_URL; $WEIR_REDIS_PASSWORD may hold its password")
+	redisSecret = pflag.String("redis-secret", "", "a `DIR` with any of Redis's url, username, password, ca.crt, tls.crt and tls.key, read again as they change")
 	redisPrefix = pflag.String("redis-prefix", store.DefaultPrefix, "what each key in Redis starts with")
 	namespace   = pflag.String("namespace", "", "in a cluster, the namespace that Weir is installed in")
 	enforce     = pflag.Bool("enforce", true, "in a cluster, false makes every sidecar pass everything")
@@ -60,10 +61,13 @@ func run() error {
 		return errors.New("give either --policies FILE or, in a cluster, --namespace NAME")
 	case fromFiles && given("enforce"), !fromFiles && given("listen"):
 		return errors.New("--listen goes only with --policies, and --enforce only with --namespace")
-	case !fromFiles && url == "":
-		return errors.New("replicas must share their counters: name a Redis with --redis or $WEIR_REDIS_URL")
+	case !fromFiles && url == "" && *redisSecret == "":
+		return errors.New("replicas must share their counters: name a Redis with --redis, --redis-secret or $WEIR_REDIS_URL")
 	}
-	counters, err := store.Open(store.Options{URL: url, Password: os.Getenv("WEIR_REDIS_PASSWORD"), Prefix: *redisPrefix})
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	counters, err := store.Open(store.Options{
+		URL: url, Password: os.Getenv("WEIR_REDIS_PASSWORD"), SecretDir: *redisSecret, Prefix: *redisPrefix, Log: log,
+	})
 	if err != nil {
 		return err
 	}
@@ -71,7 +75,6 @@ func run() error {
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	if fromFiles {
 		return serveFiles(ctx, counters, log)
 	}

@@ -208,7 +208,7 @@ func TestABusySlidingWindowStaysSmallAndNeverGoesOver(t *testing.T) {
 			if n := within(period); n > count {
 				t.Fatalf("%d passed within one period, by step %d", n, step)
 			}
-			largest = max(largest, s.client.StrLen(t.Context(), c.counters()[0]).Val())
+			largest = max(largest, s.redis.Load().StrLen(t.Context(), c.counters()[0]).Val())
 		}
 		// The most is 256 exact entries and one for each slice that a period touches, at 13 bytes each.
 		if largest < 400*13 || largest > 7+513*13 {

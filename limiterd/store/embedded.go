@@ -12,7 +12,7 @@ import (
 // embedded is a Redis inside this process. It runs the same script, and keeps nothing over a restart.
 type embedded struct {
 	server  *miniredis.Miniredis
-	url     string
+	access  access
 	stopped chan struct{}
 	// calls keeps a script from writing a key between the look at it and its deletion.
 	calls sync.RWMutex
@@ -26,7 +26,7 @@ func startEmbedded() (*embedded, error) {
 	if err := server.Start(); err != nil {
 		return nil, fmt.Errorf("cannot start the embedded store: %w", err)
 	}
-	e := &embedded{server: server, url: "redis://:" + password + "@" + server.Addr(), stopped: make(chan struct{})}
+	e := &embedded{server: server, access: access{url: "redis://" + server.Addr(), password: password}, stopped: make(chan struct{})}
 	go e.expire()
 	return e, nil
 }

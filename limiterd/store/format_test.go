@@ -49,7 +49,7 @@ func TestTheStoredFormat(t *testing.T) {
 		c.expect(request(noted, 7), wire.Banned, 0)
 		got := map[string]string{}
 		for _, key := range c.counters() {
-			got[key] = hex.EncodeToString([]byte(s.client.Get(t.Context(), key).Val()))
+			got[key] = hex.EncodeToString([]byte(s.redis.Load().Get(t.Context(), key).Val()))
 		}
 		if !maps.Equal(got, storedFormat) {
 			t.Errorf("stored %#v", got)
@@ -58,7 +58,7 @@ func TestTheStoredFormat(t *testing.T) {
 		c = onFakeClock(t, s, limits...)
 		for key, value := range storedFormat {
 			raw, _ := hex.DecodeString(value)
-			s.client.Set(t.Context(), key, raw, time.Hour)
+			s.redis.Load().Set(t.Context(), key, raw, time.Hour)
 		}
 		c.pass(2 * time.Second)
 		for _, limit := range limits[:4] {

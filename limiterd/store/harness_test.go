@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/lua"
@@ -79,8 +77,8 @@ func onFakeClock(t failer, s *Store, limits ...*snapshot.Limit) *sidecar {
 	if s.embedded != nil {
 		script = lua.Embedded + script
 	}
-	s.script = redis.NewScript(script)
-	if err := s.client.FlushAll(context.Background()).Err(); err != nil {
+	s.script = newScript(script)
+	if err := s.redis.Load().FlushAll(context.Background()).Err(); err != nil {
 		t.Fatalf("%v", err)
 	}
 	c := newSidecar(t, s, "shop", limits...)
@@ -91,7 +89,7 @@ func onFakeClock(t failer, s *Store, limits ...*snapshot.Limit) *sidecar {
 
 func (c *sidecar) pass(d time.Duration) {
 	c.now += d.Microseconds()
-	if err := c.store.client.HSet(context.Background(), "clock", "seconds", c.now/1e6, "micros", c.now%1e6).Err(); err != nil {
+	if err := c.store.redis.Load().HSet(context.Background(), "clock", "seconds", c.now/1e6, "micros", c.now%1e6).Err(); err != nil {
 		c.t.Fatalf("%v", err)
 	}
 }
@@ -135,7 +133,7 @@ func (c *sidecar) settle(charge wire.Charge, receipt, amount int64) {
 
 // counters lists the stored keys.
 func (c *sidecar) counters() []string {
-	keys, err := c.store.client.Keys(context.Background(), c.store.prefix+"*").Result()
+	keys, err := c.store.redis.Load().Keys(context.Background(), c.store.prefix+"*").Result()
 	if err != nil {
 		c.t.Fatalf("%v", err)
 	}

@@ -186,7 +186,7 @@ func (l *timeline) checkExpiry(charge wire.Charge, answer wire.Answer) {
 	}
 	names := newCall(l.store.keyStem("shop"), 0)
 	names.key(counterKey{counter: l.limits[charge.Limit].Counter, key: charge.Key})
-	expires, err := l.store.client.Do(context.Background(), "PEXPIRETIME", names.keys()[0]).Int64()
+	expires, err := l.store.redis.Load().Do(context.Background(), "PEXPIRETIME", names.keys()[0]).Int64()
 	if err != nil || expires == -1 || (needed > 0 && expires < min(l.now+needed.Microseconds(), epoch+longestWait)/1000) {
 		l.t.Fatalf("after %+v at %d µs, the key expires at %d ms (%v)", answer, l.now, expires, err)
 	}

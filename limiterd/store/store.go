@@ -6,11 +6,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"weir.dev/weir/lua"
 )
@@ -31,19 +31,26 @@ type Options struct {
 	URL string
 	// Password replaces the one in URL.
 	Password string
-	Prefix   string
+	// SecretDir is a folder such as a mounted Secret, which is read again every second. Its files
+	// url, username and password replace the above; ca.crt, tls.crt and tls.key are for TLS.
+	SecretDir string
+	// Log hears of changes in SecretDir, and is needed only with it.
+	Log    *slog.Logger
+	Prefix string
 	// MaxKeys replaces DefaultMaxKeys.
 	MaxKeys uint32
 }
 
 // Store is a Redis that holds counters.
 type Store struct {
-	client   redis.UniversalClient
-	address  string
-	script   *redis.Script
+	redis    atomic.Pointer[connection]
+	script   script
 	prefix   string
 	maxKeys  uint32
 	embedded *embedded
+
+	stopFollowing context.CancelFunc
+	following     sync.WaitGroup
 
 	mu    sync.Mutex
 	lanes map[string]*lane
@@ -55,30 +62,42 @@ func Open(options Options) (*Store, error) {
 		return nil, fmt.Errorf("the Redis prefix %q has a brace, which would put all namespaces on one shard: remove it", options.Prefix)
 	}
 	s := &Store{
-		script:  redis.NewScript(lua.Batch),
+		script:  newScript(lua.Batch),
 		prefix:  cmp.Or(options.Prefix, DefaultPrefix) + keyFormat + ":",
 		maxKeys: cmp.Or(options.MaxKeys, DefaultMaxKeys),
 		lanes:   map[string]*lane{},
 	}
-	var err error
-	if options.URL == "" {
+	access, err := readAccess(options)
+	if err != nil {
+		return nil, err
+	}
+	if access.url == "" {
 		if s.embedded, err = startEmbedded(); err != nil {
 			return nil, err
 		}
-		options.URL, s.script = s.embedded.url, redis.NewScript(lua.Embedded+lua.Batch)
+		access, s.script = s.embedded.access, newScript(lua.Embedded+lua.Batch)
 	}
-	if s.client, s.address, err = connect(options); err != nil {
+	connection, err := connect(access)
+	if err != nil {
 		return nil, err
+	}
+	s.redis.Store(connection)
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopFollowing = cancel
+	if options.SecretDir != "" {
+		s.following.Go(func() { s.followSecret(ctx, options) })
 	}
 	return s, nil
 }
 
 // Close ends the store's connections.
 func (s *Store) Close() error {
+	s.stopFollowing()
+	s.following.Wait()
 	if s.embedded != nil {
 		defer s.embedded.stop()
 	}
-	return s.client.Close()
+	return s.redis.Load().Close()
 }
 
 // keyStem starts every key of a namespace. The braces make the namespace the Redis Cluster hash tag.
@@ -86,34 +105,12 @@ func (s *Store) keyStem(namespace string) string {
 	return s.prefix + "{" + namespace + "}:"
 }
 
-// healthScript writes, as a full Redis or a replica still answers PING.
-var healthScript = redis.NewScript(`return redis.call('SET', KEYS[1], '', 'PXAT', (redis.call('TIME')[1] + 10) * 1000)`)
-
-// Check reports why the store cannot count, if it cannot.
-func (s *Store) Check(ctx context.Context) error {
-	return s.check(ctx, "-")
-}
-
-func (s *Store) check(ctx context.Context, namespace string) error {
-	_, err := s.run(ctx, healthScript, []string{s.keyStem(namespace) + "health"})
-	return err
-}
-
-// run calls a script once. It is sent a second time only if Redis says that it did not run.
-func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...[]byte) (string, error) {
+func (s *Store) run(ctx context.Context, script script, keys []string, args ...[]byte) (string, error) {
 	if s.embedded != nil {
 		s.embedded.calls.RLock()
 		defer s.embedded.calls.RUnlock()
 	}
-	values := make([]any, len(args))
-	for i, arg := range args {
-		values[i] = arg
-	}
-	reply, err := script.Run(ctx, s.client, keys, values...).Text()
-	if err != nil {
-		return "", fmt.Errorf("cannot use Redis at %s: %w", s.address, err)
-	}
-	return reply, nil
+	return s.redis.Load().run(ctx, script, keys, args...)
 }
 
 func micros(d time.Duration) uint64 { return uint64(d / time.Microsecond) }

@@ -15,13 +15,7 @@ import (
 func TestConcurrentSidecarsAdmitExactlyTheCount(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *Store) {
 		const workers, batches, size, count = 20, 5, 25, 1234
-		url := ""
-		if s.embedded != nil {
-			url = s.embedded.url
-		} else {
-			url = "redis://" + s.address
-		}
-		other := open(t, Options{URL: url})
+		other := open(t, Options{URL: s.redis.Load().access.url, Password: s.redis.Load().access.password})
 		other.script = s.script
 		for i, algorithm := range timed {
 			limit := limitOf(uint64(i), algorithm, count, snapshot.MaxPeriod)
@@ -70,7 +64,7 @@ func TestEveryKeyHasATTL(t *testing.T) {
 			t.Errorf("the keys are %q, want %d: counters, tallies of new keys and the health check's", keys, want)
 		}
 		for _, key := range keys {
-			if ttl := s.client.PTTL(t.Context(), key).Val(); ttl <= 0 || ttl > time.Hour+time.Second {
+			if ttl := s.redis.Load().PTTL(t.Context(), key).Val(); ttl <= 0 || ttl > time.Hour+time.Second {
 				t.Errorf("%s has a TTL of %v", key, ttl)
 			}
 		}

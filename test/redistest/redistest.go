@@ -56,7 +56,8 @@ func StartProgram(t testing.TB, program string, config ...string) *Server {
 	return s
 }
 
-// FreePort returns a port that nothing listens on.
+// FreePort returns a port that nothing listens on. Until the test ends, a connection stays
+// open on it, so that the system offers it to nobody else.
 func FreePort(t testing.TB) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -64,6 +65,15 @@ func FreePort(t testing.TB) string {
 		t.Fatal(err)
 	}
 	defer listener.Close()
+	near, err := net.Dial("tcp", listener.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	far, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 

@@ -24,7 +24,10 @@ labels:
 {{- define "weir.ownRedis" -}}
 {{- if and .Values.redis.url .Values.redis.urlSecret }}
 {{- fail "set redis.url or redis.urlSecret, not both" }}
-{{- else if not (or .Values.redis.url .Values.redis.urlSecret) }}true{{ end }}
+{{- else if or .Values.redis.url .Values.redis.urlSecret }}
+{{- else if .Values.redis.secrets }}
+{{- fail "redis.secrets is for a Redis of your own: set redis.url too" }}
+{{- else }}true{{ end }}
 {{- end }}
 
 {{/* Annotations that keep an object when the release is removed, by Helm, Argo CD or Flux. */}}

@@ -26,6 +26,8 @@ spec:
             - {{ print "--redis-prefix=" .Values.redis.prefix | quote }}
             {{- if include "weir.ownRedis" . }}
             - --redis=redis://weir-redis.{{ .Release.Namespace }}.svc:6379
+            {{- else }}
+            - --redis-secret=/etc/weir/redis
             {{- end }}
           ports:
             - {name: streams, containerPort: 7443, protocol: TCP}
@@ -39,9 +41,15 @@ spec:
               valueFrom:
                 secretKeyRef: {name: weir-redis, key: password}
             {{- else }}
-            - name: WEIR_REDIS_URL
-              valueFrom:
-                secretKeyRef: {name: {{ .Values.redis.urlSecret | default "weir-limiterd" | quote }}, key: url}
+          volumeMounts:
+            - {name: redis, mountPath: /etc/weir/redis, readOnly: true}
+      volumes:
+        - name: redis
+          projected:
+            sources:
+              {{- range prepend .Values.redis.secrets (.Values.redis.urlSecret | default "weir-limiterd") }}
+              - secret: {name: {{ quote . }}}
+              {{- end }}
             {{- end }}
 ---
 apiVersion: v1
