@@ -30,7 +30,7 @@ func (c *compiler) cost(at *field.Path, spec *v1alpha1.Limit, limit *snapshot.Li
 			c.invalid(at, cost.FromResponse, "use header.NAME, or a field of a JSON body such as body.usage.total_tokens")
 		}
 		limit.CostFrom = source
-		c.notForConcurrency(at, limit, "a slot is free once the response has ended")
+		c.correctedLater(at, spec, limit)
 	}
 	for i, outcome := range spec.CountOnly {
 		limit.CountOnly = append(limit.CountOnly, parsed(c, at.Child("countOnly").Index(i), string(outcome), snapshot.ParseStatus))
@@ -38,8 +38,16 @@ func (c *compiler) cost(at *field.Path, spec *v1alpha1.Limit, limit *snapshot.Li
 	if len(limit.CountOnly) > 0 {
 		slices.SortFunc(limit.CountOnly, func(a, b snapshot.Status) int { return cmp.Or(a.From-b.From, a.To-b.To) })
 		limit.CountOnly = slices.Compact(limit.CountOnly)
-		c.notForConcurrency(at.Child("countOnly"), limit, "a slot is free once the response has ended")
+		c.correctedLater(at.Child("countOnly"), spec, limit)
 	}
+}
+
+// correctedLater refuses a field that corrects a charge after the response, where the algorithm cannot.
+func (c *compiler) correctedLater(at *field.Path, spec *v1alpha1.Limit, limit *snapshot.Limit) {
+	if spec.Algorithm == v1alpha1.LeakyBucket {
+		c.forbidden(at, "a LeakyBucket gives each request its turn before the response is known, and cannot take a turn back: remove it, or use TokenBucket")
+	}
+	c.notForConcurrency(at, limit, "a slot is free once the response has ended")
 }
 
 func (c *compiler) ban(at *field.Path, spec *v1alpha1.Limit, limit *snapshot.Limit) {

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 )
 
 // Pattern is a route's path.
@@ -60,6 +61,8 @@ func parseSegment(text string) (Segment, error) {
 		return Segment{}, fmt.Errorf("write a parameter as {%s}, or a literal colon as %%3A", text[1:])
 	case err != nil:
 		return Segment{}, errors.New("% must be followed by two hex digits; write a literal one as %25")
+	case !utf8.ValidString(literal):
+		return Segment{}, errors.New("the escapes do not spell UTF-8 text: write the characters themselves, or {name} for the segment")
 	case literal == "." || literal == "..":
 		return Segment{}, errors.New("write the path without . and .. segments")
 	case text != strings.TrimSpace(text):
