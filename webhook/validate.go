@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -45,8 +44,7 @@ func (v validator) Handle(ctx context.Context, request admission.Request) admiss
 		if err := v.reader.List(ctx, &all, client.InNamespace(request.Namespace)); err != nil {
 			return admission.Errored(http.StatusInternalServerError, fmt.Errorf("cannot list the namespace's policies: %w", err))
 		}
-		others := slices.DeleteFunc(all.Items, func(p v1alpha1.RateLimitPolicy) bool { return p.Name == policy.Name })
-		faults = compile.Conflicts(&policy, others)
+		faults = compile.Conflicts(&policy, all.Items)
 	}
 	if len(faults) == 0 {
 		return admission.Allowed("")
