@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
@@ -41,6 +42,10 @@ func (d *Directory) Identify(ctx context.Context, hello wire.Hello) (limiterd.Pe
 	token, err := jwt.ParseSigned(hello.Token, signatures)
 	if err != nil || token.UnsafeClaimsWithoutVerification(&claims) != nil || claims.Expiry == nil {
 		return limiterd.Peer{}, fmt.Errorf("a projected ServiceAccount token for the audience %s is required", d.Audience)
+	}
+	// The API server would allow a minute more.
+	if expiry := claims.Expiry.Time(); !expiry.After(time.Now()) {
+		return limiterd.Peer{}, fmt.Errorf("the token expired at %s: check the node's clock, and that its kubelet renews tokens", expiry.UTC().Format(time.RFC3339))
 	}
 	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: hello.Token, Audiences: []string{d.Audience}}}
 	if err := d.Client.Create(ctx, review); err != nil {
