@@ -271,3 +271,22 @@ func TestOneClientHoldsMoreConnectionsThanOurSourcePorts(t *testing.T) {
 		passes(t, back, accepted, "x")
 	}
 }
+
+// Both are redirected to one port, where they would have the same four numbers.
+func TestOneSourcePortReachesTwoPortsOfTheApp(t *testing.T) {
+	proxy := install(t)
+	for _, port := range []uint16{appPort, appPort + 1} {
+		listen(t, "tcp", "::", port)
+		var client net.Conn
+		var err error
+		dialer := net.Dialer{Control: markSocket, LocalAddr: &net.TCPAddr{Port: firstSourcePort}, Timeout: 10 * time.Second}
+		podnet.Outside(func() { client, err = dialer.Dial("tcp", podnet.IPv4.At(port).String()) })
+		must(t, err)
+		front := acceptOne(t, proxy)
+		t.Cleanup(func() { _ = errors.Join(client.Close(), front.Close()) })
+		if original, err := OriginalDestination(front); err != nil || original.Port() != port {
+			t.Errorf("a connection to port %d was taken for one to %s (%v)", port, original, err)
+		}
+		passes(t, front, client, "down")
+	}
+}

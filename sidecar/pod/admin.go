@@ -47,7 +47,7 @@ func (a *admin) serve(listener net.Listener) *http.Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+stamp.ReadyPath, a.guarded(a.ready))
 	mux.HandleFunc("GET "+stamp.ProbePrefix+"{key...}", a.guarded(a.probe))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 5 * time.Second, MaxHeaderBytes: 8 << 10}
+	server := &http.Server{Handler: mux, ReadTimeout: 5 * time.Second, MaxHeaderBytes: 8 << 10}
 	server.SetKeepAlivesEnabled(false)
 	go func() { _ = server.Serve(listener) }() // It ends with ErrServerClosed.
 	return server
