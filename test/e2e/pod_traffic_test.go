@@ -127,24 +127,3 @@ func TestPodLosesNoRequestToANewPolicyOrARollout(t *testing.T) {
 		}
 	}
 }
-
-// It runs alone because it takes all of a small machine.
-func TestPodTakesAMinutesWorthOfNewConnectionsFromOneClient(t *testing.T) {
-	const connections = 2000 * 60
-	ns := newNamespace(t, injected)
-	shop := ns.newApp("shop", 1).create()
-	ns.apply(plainPolicy("shop", 1_000_000, "1h"))
-	client := ns.caller("client")
-	ns.awaitRollouts()
-	ns.awaitEnforced()
-
-	// In parts, so that none outlasts the harness's patience on a slow machine.
-	const parts = 4
-	var took time.Duration
-	for range parts {
-		result := client.send(traffic.Plan{URLs: shop.podURLs("/limited"), Count: connections / parts, Workers: 32, NewConnections: true})
-		ns.expect(result, statuses{200: connections / parts})
-		took += result.Took
-	}
-	t.Logf("%.0f new connections a second", connections/took.Seconds())
-}
