@@ -55,6 +55,11 @@ func (a auditor) assess(intent *plannedPolicy, heard acks) finding {
 		}
 	}
 
+	if found[liftingGap] != nil {
+		// Users wait for Disabled before they uninstall.
+		delete(found, disabledGap)
+	}
+
 	f := finding{pods: len(enforcing)}
 	for _, does := range enforcing {
 		if does {
@@ -88,6 +93,8 @@ func serves(pod *corev1.Pod, placed placement) bool {
 func (a auditor) gapOf(pod *corev1.Pod, placed placement, heard acks) (_ gap, escapes bool) {
 	ack, connected := heard.byPod[pod.UID]
 	switch {
+	case !a.enforce && connected && !ack.Disabled:
+		return liftingGap, true
 	case !a.enforce:
 		return disabledGap, true
 	case webhook.HasMeshProxy(pod):

@@ -150,6 +150,20 @@ func TestEditingOnePolicyLeavesItsNeighbourEnforced(t *testing.T) {
 	}
 }
 
+func TestDisabledOnlyOnceNoSidecarEnforces(t *testing.T) {
+	planned, _ := planNamespace([]v1alpha1.RateLimitPolicy{shopPolicy(t, "shop")}, []corev1.Service{shopService()}, nil)
+	early, late := shopPod("early"), shopPod("late")
+	audit := auditorOf(early, late)
+	audit.enforce = false
+	answer := cluster.Acks{Sidecars: []wire.Ack{ackOf(early, ""), ackOf(late, "")}}
+	for i, want := range []string{v1alpha1.ReasonPending, v1alpha1.ReasonDisabled} {
+		answer.Sidecars[i].Disabled = true
+		if got := audit.assess(planned["shop"], heardFrom(answer)); got.reason != want {
+			t.Errorf("after %d of 2 sidecars, got %+v, want %s", i+1, got, want)
+		}
+	}
+}
+
 // A message that changed from one pass to the next would be written for ever.
 func TestAMessageIsShortAndSteady(t *testing.T) {
 	planned, _ := planNamespace([]v1alpha1.RateLimitPolicy{shopPolicy(t, "shop")}, []corev1.Service{shopService()}, nil)

@@ -32,6 +32,8 @@ var precedence = []string{
 var (
 	disabledGap = gap{v1alpha1.ReasonDisabled, "Every request passes in",
 		"Weir is installed with enforce=false; upgrade the chart with enforce=true"}
+	liftingGap = gap{v1alpha1.ReasonPending, "The setting enforce=false has not yet reached",
+		"wait for the rollout of weir-limiterd"}
 	meshGap = gap{v1alpha1.ReasonMeshUnsupported, "An Istio or Linkerd proxy takes the connections of",
 		"take the pods out of the mesh, or limit them with the mesh's own means"}
 	noSelectorGap = gap{v1alpha1.ReasonNoSidecar, "Weir cannot find the pods of",
