@@ -76,7 +76,7 @@ func (r *reader) yamlStream(file File) {
 			r.unparsed(at, 1, err)
 			return
 		} else {
-			r.unparsed(at, failingLine(text, err), err)
+			r.badSyntax(at, text, err)
 		}
 		at.linesBefore += bytes.Count(text, newline) + 1
 	}

@@ -160,6 +160,8 @@ func TestFaultsNameLineFieldAndFix(t *testing.T) {
 		"no group":               {edit("weir.dev/v1alpha1", "v1"), 1, "apiVersion", `did you mean "weir.dev/v1alpha1"?`},
 		"misspelt spec":          {edit("spec:", "specs:"), 5, "specs", `did you mean "spec"?`},
 		"no-break space":         {edit("period", "period\u00a0"), 13, "spec.routes[0].limits[0].period\u00a0", `period\u00a0: Forbidden`},
+		"no-break after a colon": {edit("apiVersion: ", "apiVersion:\u00a0"), 1, "", "replace it with a plain one"},
+		"Markdown fence":         {"```yaml\n" + good + "```\n", 1, "", "remove the lines that start with"},
 		"repeated key":           {good + "      count: 6\n", 14, count, "also set on line 12"},
 		"missing separator":      {good + service, 15, "kind", "add the - or ---"},
 		"repeated policy":        {good + "---\n" + good, 18, "metadata.name", "policy.yaml:4"},

@@ -7,6 +7,30 @@ import (
 	"strings"
 )
 
+// pasted are what a copy from a web page or chat brings along, and the library's errors do not name.
+var pasted = []struct {
+	mark    *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile("^```"), "this is a Markdown fence, not YAML: remove the lines that start with ```"},
+	{regexp.MustCompile(`^(?:[ -]*|[ -]*[\w.]+:)[^\P{Zs} ]`), "this line has a no-break or wide space, which YAML reads as text: replace it with a plain one"},
+}
+
+// badSyntax reports YAML that does not parse.
+func (r *reader) badSyntax(at place, text []byte, err error) {
+	line, lines := failingLine(text, err), bytes.Split(text, newline)
+	// A line with such a mark may itself parse, and fail only with the next.
+	for n := max(line-1, 1); n <= line; n++ {
+		for _, known := range pasted {
+			if known.mark.Match(lines[n-1]) {
+				r.faults = append(r.faults, Fault{File: at.file, Line: at.linesBefore + n, Message: known.message})
+				return
+			}
+		}
+	}
+	r.unparsed(at, line, err)
+}
+
 // failingLine finds the first line with which text gives err. The library names the line
 // where the enclosing block starts, which may be far above, or none.
 func failingLine(text []byte, err error) int {
