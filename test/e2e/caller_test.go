@@ -122,3 +122,9 @@ func (n *namespace) expect(result traffic.Result, want statuses) {
 		n.t.Errorf("got statuses %v and %d failures %q, want %v", result.Statuses, result.Failed, result.Errors, want)
 	}
 }
+
+// expectOnly is expect for a run of unknown length, which must not be empty.
+func (n *namespace) expectOnly(result traffic.Result, status int) {
+	n.t.Helper()
+	n.expect(result, statuses{status: max(result.Statuses[status], 1)})
+}

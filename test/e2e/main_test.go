@@ -79,20 +79,32 @@ func setUp() error {
 // installChart installs or upgrades Weir, with the given values (NAME=VALUE) and no
 // others from before, and waits until only pods of that revision are left.
 func installChart(values ...string) error {
-	args := []string{
-		"upgrade", "--install", release, repoRoot + "/charts/weir", "--namespace", systemNamespace,
-		"--create-namespace", "--reset-values", "--set", "image=" + *weirImage,
+	if _, err := run("", "helm", append([]string{"upgrade", "--install", "--create-namespace", "--reset-values"}, chartArgs(values...)...)...); err != nil {
+		return err
 	}
+	return awaitWeir()
+}
+
+func chartArgs(values ...string) []string {
+	args := []string{release, repoRoot + "/charts/weir", "--namespace", systemNamespace, "--set", "image=" + *weirImage}
 	if *redisImage != "" {
 		args = append(args, "--set", "redis.image="+*redisImage)
 	}
 	for _, value := range values {
 		args = append(args, "--set", value)
 	}
-	if _, err := run("", "helm", args...); err != nil {
+	return args
+}
+
+// awaitWeir waits for Weir's pods, and then for the route to its webhooks, which lags a little behind them.
+func awaitWeir() error {
+	if err := awaitRollouts(context.Background(), systemNamespace); err != nil {
 		return err
 	}
-	return awaitRollouts(context.Background(), systemNamespace)
+	return await("the webhooks", func() error {
+		_, err := run(plainPolicy("trial", 1, "1s"), "kubectl", "create", "--namespace", systemNamespace, "--dry-run=server", "--filename=-")
+		return err
+	})
 }
 
 // upgradeChart sets the values until the test ends. Only a test that runs alone may call it.

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -131,6 +132,21 @@ func (n *namespace) awaitReason(name, reason string) (policy *v1alpha1.RateLimit
 		return nil
 	})
 	return policy
+}
+
+// awaitEvent waits for an Event about the policy, and returns it.
+func (n *namespace) awaitEvent(policy, reason string) corev1.Event {
+	n.t.Helper()
+	var list corev1.EventList
+	eventually(n.t, "an Event with the reason "+reason, func() error {
+		err := kube.List(n.t.Context(), &list, client.InNamespace(n.name),
+			client.MatchingFields{"involvedObject.kind": "RateLimitPolicy", "involvedObject.name": policy, "reason": reason})
+		if err == nil && len(list.Items) == 0 {
+			return errors.New("there is none")
+		}
+		return err
+	})
+	return list.Items[len(list.Items)-1]
 }
 
 // awaitEnforced waits until every policy of the namespace is enforced.

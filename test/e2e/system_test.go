@@ -39,21 +39,24 @@ func (c component) pods(t *testing.T) []corev1.Pod {
 	return system(t).pods(c.labels())
 }
 
-// stopComponents takes their pods away until start is called or the test ends. Only a test that runs alone may call it.
-func stopComponents(t *testing.T, components ...component) {
+// stop takes the component's pods away until start is called or the test ends. Only a test that runs alone may call it.
+func (c component) stop(t *testing.T) {
 	t.Helper()
-	t.Cleanup(func() { startComponents(t, components...) })
-	for _, c := range components {
-		system(t).kubectl("scale", c.deployment(), "--replicas=0")
-	}
-	system(t).awaitRollouts()
+	t.Cleanup(func() { c.start(t) })
+	c.scale(t, 0)
 }
 
-func startComponents(t *testing.T, components ...component) {
+func (c component) start(t *testing.T) {
 	t.Helper()
-	for _, c := range components {
-		system(t).kubectl("scale", c.deployment(), fmt.Sprint("--replicas=", c.replicas))
+	c.scale(t, c.replicas)
+	if c == operatorComponent {
+		must(t, awaitWeir())
 	}
+}
+
+func (c component) scale(t *testing.T, replicas int) {
+	t.Helper()
+	system(t).kubectl("scale", c.deployment(), fmt.Sprint("--replicas=", replicas))
 	system(t).awaitRollouts()
 }
 

@@ -3,10 +3,12 @@
 package traffic
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -27,6 +29,8 @@ type Plan struct {
 	Method string
 	Header map[string]string
 	Body   string
+	// Raw is sent as it is to the URL's host, on a new connection, in place of a request.
+	Raw string
 	// Count is the number of requests in all. Zero means until stopped.
 	Count int
 	// Workers send at once, each waiting Pause between its requests. There is one if unset.
@@ -138,11 +142,30 @@ func send(transport *http.Transport, plan Plan, url string) (Reply, error) {
 	}
 	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
 	begin := time.Now()
-	response, err := transport.RoundTrip(request)
+	roundTrip := transport.RoundTrip
+	if plan.Raw != "" {
+		roundTrip = rawRequest(plan.Raw).roundTrip
+	}
+	response, err := roundTrip(request)
 	if err != nil {
 		return Reply{}, err
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	return Reply{response.StatusCode, response.Header, response.Trailer, string(body), time.Since(begin)}, err
+}
+
+type rawRequest string
+
+// roundTrip keeps the connection until the request's context ends.
+func (raw rawRequest) roundTrip(request *http.Request) (*http.Response, error) {
+	conn, err := new(net.Dialer).DialContext(request.Context(), "tcp", net.JoinHostPort(request.URL.Hostname(), cmp.Or(request.URL.Port(), "80")))
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(request.Context(), func() { _ = conn.Close() })
+	if _, err := io.WriteString(conn, string(raw)); err != nil {
+		return nil, err
+	}
+	return http.ReadResponse(bufio.NewReader(conn), request)
 }
