@@ -74,7 +74,7 @@ func (sentOnce) NoRetry() bool { return true }
 func (c *connection) run(ctx context.Context, s script, keys []string, args ...[]byte) (string, error) {
 	words := append(make([]any, 0, 3+len(keys)+len(args)), "evalsha", s.digest, len(keys))
 	for i := range keys {
-		words = append(words, keys[i])
+		words = append(words, &keys[i]) // A pointer is boxed with no allocation.
 	}
 	for _, arg := range args {
 		words = append(words, arg)

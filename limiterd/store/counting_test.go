@@ -103,15 +103,16 @@ func TestBansDoubleUntilTheKeyIsQuiet(t *testing.T) {
 		limit := limitOf(1, snapshot.FixedWindow, 1, time.Second)
 		limit.Ban = snapshot.Ban{Duration: time.Minute, Max: 5 * time.Minute}
 		c := onFakeClock(t, s, limit)
-		for i, minutes := range []time.Duration{1, 2, 4, 5, 5, 1} {
+		for i, minutes := range []int{1, 2, 4, 5, 5, 1} {
+			length := time.Duration(minutes) * time.Minute
 			if i == 5 {
 				c.pass(limit.Ban.Max)
 			}
 			c.expect(request(limit, 0), wire.Fits, 0)
-			if got := c.expect(request(limit, 0), wire.Banned, 0).Wait; got != minutes*time.Minute {
+			if got := c.expect(request(limit, 0), wire.Banned, 0).Wait; got != length {
 				t.Errorf("ban %d lasts %v, want %d minutes", i, got, minutes)
 			}
-			c.pass(minutes * time.Minute)
+			c.pass(length)
 		}
 	})
 }
