@@ -1,0 +1,63 @@
+package h1
+
+import (
+	"net/http"
+	"strconv"
+
+	"weir.dev/weir/sidecar/decide"
+)
+
+// maxDiscarded is the longest body that is read and dropped to keep a refused client's connection.
+const maxDiscarded = 256 << 10
+
+// refuse sends the exchange's own response, and reports whether another request may follow.
+func (c *conn) refuse(e *decide.Exchange) bool {
+	m := &c.message
+	// After Expect there is no telling whether the body will come, and so where the next request starts.
+	skippable := m.body.ended() || c.held.scan.ended() && c.held.started ||
+		(m.body.state == counted && m.body.left <= maxDiscarded && !m.expectsContinue && !c.held.started)
+	if !c.respond(e, skippable && !m.closes) {
+		return false
+	}
+	if !m.body.ended() {
+		c.timed = true
+		c.Client.ReadWithin(headTimeout)
+	}
+	defer c.untimeUnlessAlone()
+	return c.relayBody(nil)
+}
+
+func (c *conn) untimeUnlessAlone() {
+	if !c.idlesAlone {
+		c.untime()
+	}
+}
+
+// reject answers what cannot be read as a request, and ends the connection.
+func (c *conn) reject(status int, detail string) {
+	e := c.Begin()
+	e.Fail(status, detail)
+	c.respond(e, false)
+}
+
+// respond sends the exchange's own response in its turn, and releases the exchange. It reports whether the connection stays.
+func (c *conn) respond(e *decide.Exchange, keepAlive bool) bool {
+	out := strconv.AppendInt(append(e.Scratch[:0], "HTTP/1.1 "...), int64(e.Status), 10)
+	out = append(append(append(append(out, ' '), http.StatusText(e.Status)...), "\r\n"...), e.Lines...)
+	if !keepAlive {
+		out = append(out, "Connection: close\r\n"...)
+	} else if c.head.oldVersion {
+		out = append(out, "Connection: keep-alive\r\n"...)
+	}
+	e.Scratch = append(append(out, "\r\n"...), e.Content...)
+	sent := c.awaitTurn(false) && c.Client.Send(e.Scratch) == nil
+	e.Release()
+	if sent && keepAlive {
+		return true
+	}
+	if sent {
+		c.Client.CloseWrite()
+	}
+	c.hangUp()
+	return false
+}

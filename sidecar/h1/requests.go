@@ -1,0 +1,191 @@
+package h1
+
+import (
+	"bytes"
+	"errors"
+	"net/http"
+	"slices"
+
+	"weir.dev/weir/sidecar/decide"
+	"weir.dev/weir/sidecar/match"
+	"weir.dev/weir/sidecar/socket"
+)
+
+// requestSide is what only the goroutine of the requests uses.
+type requestSide struct {
+	head    head
+	message message
+	// sent is how much of the unread bytes has gone on already.
+	sent int
+	// atStart is set where another protocol may begin.
+	atStart bool
+	// maySwitch says that the last response decides what the next bytes are.
+	maySwitch bool
+	// idlesAlone says that there is no app connection to time the client out.
+	idlesAlone bool
+	timed      bool
+	held       heldBody
+}
+
+func (c *conn) relayRequests() {
+	for c.idlesAlone = c.Limited(); ; {
+		if c.idlesAlone {
+			c.timed = true
+			c.Client.ReadWithin(idleTimeout)
+		}
+		if err := c.Client.Need(1); err != nil {
+			c.clientEnded(err)
+			return
+		}
+		if c.maySwitch && c.tunnels() {
+			c.relayTunnel()
+			return
+		}
+		if !c.relayRequest() {
+			return
+		}
+	}
+}
+
+// relayRequest reports whether another request may follow.
+func (c *conn) relayRequest() bool {
+	// Some clients end a body with an extra empty line.
+	if unread := c.Client.Unread(); unread[0] == '\r' || unread[0] == '\n' {
+		blank := len(unread) - len(bytes.TrimLeft(unread, "\r\n"))
+		defer c.Client.Consume(blank)
+		return c.Limited() || c.sendUpTo(blank, true)
+	}
+	e := c.Begin()
+	limited, err := c.readHead(e)
+	if err != nil {
+		e.Release()
+		c.relayOther(err, limited)
+		return false
+	}
+	c.atStart = false
+	if limited {
+		return c.admit(e)
+	}
+	return c.forward(e)
+}
+
+// readHead reports whether the request is to be decided: not if a part of it went on before the policy came.
+func (c *conn) readHead(e *decide.Exchange) (limited bool, err error) {
+	c.head, c.held = head{fields: e.Fields}, heldBody{}
+	for first := true; ; first = false {
+		limited = c.sent == 0 && c.Limited()
+		if err = c.head.parseRequest(c.Client.Unread()); err == nil {
+			break
+		} else if !errors.Is(err, errIncomplete) {
+			return limited, err
+		}
+		if !limited && !c.sendUpTo(len(c.Client.Unread()), false) {
+			return limited, errAppGone
+		} else if limited && first {
+			c.timed = true
+			c.Client.ReadWithin(headTimeout)
+		}
+		if err = c.Client.Fill(); err != nil {
+			return limited, err
+		}
+	}
+	e.Method, e.Target, e.Fields = c.head.method, c.head.target, c.head.fields
+	if c.message, err = c.head.describeRequest(); err == nil && c.message.body.state == sizeStart {
+		// A fault that is already here need not reach the app.
+		trial := c.message.body
+		_, err = trial.scan(c.Client.Unread()[c.head.size:], nil)
+	}
+	return limited, err
+}
+
+func (c *conn) admit(e *decide.Exchange) bool {
+	if !c.beginDeciding() {
+		e.Release()
+		c.hangUp()
+		return false
+	}
+	passes := e.Admit(c.Port, c)
+	c.held.free(c.Budget)
+	if !passes {
+		return c.refuse(e)
+	}
+	if c.message.upgrade != nil {
+		// Without the offer the app stays with HTTP/1.1, where each request can be counted.
+		before := len(e.Fields)
+		e.Fields = slices.DeleteFunc(e.Fields, func(field match.Field) bool { return field.Is("upgrade") && carriesRequests(field.Value) })
+		e.Edited, c.message.upgrade = e.Edited || len(e.Fields) < before, match.Value(e.Fields, "upgrade")
+	}
+	return c.forward(e)
+}
+
+// forward sends the request on, and gives the exchange to the goroutine of the responses.
+func (c *conn) forward(e *decide.Exchange) bool {
+	p := pending{exchange: e, toHead: string(e.Method) == http.MethodHead, connect: string(e.Method) == http.MethodConnect, continued: c.held.continued}
+	if p.upgrades = toTunnel; len(c.message.upgrade) == 0 {
+		p.upgrades = notSwitched
+	} else if carriesRequests(c.message.upgrade) {
+		p.upgrades = toUnknown
+	}
+	c.maySwitch, c.idlesAlone = p.connect || p.upgrades != notSwitched, false
+	var edited []byte
+	if e.Edited {
+		edited = append(appendFields(slices.Clone(c.Client.Unread()[:c.head.fieldsStart]), e.Fields), "\r\n"...)
+		c.sent = c.head.size
+	}
+	c.untime()
+	app := c.push(p)
+	if app == nil || (edited != nil && app.Send(edited) != nil) {
+		c.Client.Drain()
+		return false
+	}
+	return c.relayBody(app)
+}
+
+func (c *conn) untime() {
+	if c.timed {
+		c.timed = false
+		c.Client.ReadForever()
+	}
+}
+
+// relayBody sends what is left of the head, and the body. With no app it discards them.
+func (c *conn) relayBody(app *socket.Conn) bool {
+	for at := c.head.size; ; at = 0 {
+		unread := c.Client.Unread()
+		n, fault := c.message.body.scan(unread[at:], nil)
+		if app != nil && app.Send(unread[c.sent:at+n]) != nil {
+			// The app may have answered early, and the client must get to read that.
+			c.Client.Drain()
+			return false
+		}
+		c.Client.Consume(at + n)
+		switch c.sent = 0; {
+		case fault != nil && app != nil && !c.Limited():
+			c.relayOpaque(false)
+			return false
+		case fault != nil:
+			c.hangUp()
+			return false
+		case c.message.body.ended():
+			return true
+		}
+		if err := c.Client.Fill(); err != nil {
+			c.clientEnded(err)
+			return false
+		}
+	}
+}
+
+// hangUp takes no more from the client. The responses that are due still reach it.
+func (c *conn) hangUp() {
+	c.mu.Lock()
+	app := c.app
+	c.deciding = false
+	c.mu.Unlock()
+	if app == nil {
+		c.Client.CloseWrite()
+	} else {
+		app.CloseWrite()
+	}
+	c.Client.Drain()
+}

@@ -1,0 +1,194 @@
+package h1
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+
+	"weir.dev/weir/sidecar/decide"
+	"weir.dev/weir/sidecar/match"
+	"weir.dev/weir/sidecar/socket"
+)
+
+// maxJoined is the most of a body that is copied so as to leave in one write with its head.
+const maxJoined = 8 << 10
+
+func (c *conn) relayResponses(app *socket.Conn) {
+	defer app.Release()
+	for {
+		err := app.Need(1)
+		p, retired := c.front(app.Unread())
+		switch {
+		case retired:
+			app.Close()
+			return
+		case err != nil:
+		case p.exchange == nil:
+			err = c.tap.Down(c.Client, app.Unread())
+			app.Consume(len(app.Unread()))
+		default:
+			err = c.relayResponse(app, p)
+		}
+		if err != nil {
+			c.endApp(err)
+			return
+		}
+	}
+}
+
+// front returns the request that the app's next bytes answer, if any.
+//
+// An app that gives up an idle connection while a request is being decided or held has been sent
+// none of it. That connection is retired without a word to the client, and the request gets another.
+func (c *conn) front(next []byte) (p pending, retired bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case len(c.queue) > 0:
+		return c.queue[0], false
+	case c.deciding && !c.lastApp:
+		c.app = nil
+		return p, true
+	case c.tls == tlsOffered && len(next) > 0:
+		if c.tls = notTLS; next[0] == tlsHandshake || next[0] == tlsAlert {
+			if c.tls = tlsAnswered; c.switched == notSwitched {
+				c.Encrypted(c.Port)
+			}
+		}
+	}
+	return p, false
+}
+
+// relayResponse passes on the next response to a request, which may be an interim one.
+func (c *conn) relayResponse(app *socket.Conn, p pending) error {
+	if first := app.Unread()[0]; first == '\r' || first == '\n' {
+		return c.pass(app, 1)
+	}
+	e := p.exchange
+	h := head{fields: e.Fields[:0]}
+	err := h.parseResponse(app.Unread())
+	for ; errors.Is(err, errIncomplete); err = h.parseResponse(app.Unread()) {
+		if err := app.Fill(); errors.Is(err, socket.ErrNoMemory) {
+			break
+		} else if err != nil {
+			_ = c.pass(app, len(app.Unread())) // The connection ends either way.
+			return err
+		}
+	}
+	e.Fields = h.fields
+	switch {
+	case err != nil || (h.status == http.StatusSwitchingProtocols && p.upgrades == notSwitched):
+		c.lose()
+		return nil
+	case h.status == http.StatusContinue && p.continued:
+		app.Consume(h.size)
+		return nil
+	case h.status < http.StatusOK && h.status != http.StatusSwitchingProtocols:
+		return c.pass(app, h.size)
+	}
+	m, switched := h.describeResponse(p.toHead), notSwitched
+	if h.status == http.StatusSwitchingProtocols {
+		if switched = p.upgrades; carriesRequests(m.upgrade) {
+			switched = toUnknown
+		}
+	} else if p.connect && h.status < http.StatusMultipleChoices {
+		// Many apps answer CONNECT as any other method, and go on reading requests.
+		switched, m.body = toUnknown, body{}
+	}
+	e.Respond(h.status, h.fields)
+	if err := c.relayContent(app, e, &h, &m.body, switched != toTunnel); err != nil {
+		return err
+	}
+	c.pop(m.closes, switched)
+	return nil
+}
+
+func (c *conn) pass(app *socket.Conn, n int) error {
+	defer app.Consume(n)
+	return c.Client.Send(app.Unread()[:n])
+}
+
+// lose stops following the app's bytes, which from now on pass as they are.
+func (c *conn) lose() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.lost, c.lastApp, c.spokeHTTP = true, true, false
+	c.dropQueue()
+}
+
+// relayContent sends the head, with the exchange's lines in it, and then the body.
+func (c *conn) relayContent(app *socket.Conn, e *decide.Exchange, h *head, b *body, endsExchange bool) error {
+	var watch *watcher
+	var sink bodySink
+	if e.Watches() {
+		watch = &watcher{exchange: e}
+		sink = watch
+	}
+	for at := h.size; ; at = 0 {
+		unread := app.Unread()
+		n, fault := b.scan(unread[at:], sink)
+		if fault != nil {
+			// The client may make more of it than we can, but this response is the last.
+			*b, n = body{state: untilClose}, len(unread)-at
+			app.CloseWrite()
+		}
+		if b.ended() && watch != nil && endsExchange {
+			watch.finish()
+		}
+		var err error
+		if at > 0 && len(e.Lines) > 0 {
+			err = c.sendAmended(e, h, unread[:at+n])
+		} else {
+			err = c.Client.Send(unread[:at+n])
+		}
+		if app.Consume(at + n); err != nil || b.ended() {
+			return err
+		}
+		if err := app.Fill(); err != nil {
+			if errors.Is(err, io.EOF) {
+				e.Done()
+			}
+			return err
+		}
+	}
+}
+
+func (c *conn) sendAmended(e *decide.Exchange, h *head, response []byte) error {
+	out := append(e.Scratch[:0], response[:h.fieldsEnd]...)
+	superseded := func(field match.Field) bool { return e.Supersedes(&field) }
+	if slices.ContainsFunc(h.fields, superseded) {
+		out = out[:h.fieldsStart]
+		for line := range bytes.Lines(response[h.fieldsStart:h.fieldsEnd]) {
+			if !superseded(looseField(line)) {
+				out = append(out, line...)
+			}
+		}
+	}
+	joined := min(len(response), h.size+maxJoined)
+	e.Scratch = append(append(out, e.Lines...), response[h.fieldsEnd:joined]...)
+	if err := c.Client.Send(e.Scratch); err != nil || joined == len(response) {
+		return err
+	}
+	return c.Client.Send(response[joined:])
+}
+
+// watcher shows a response's body and trailers to its exchange.
+type watcher struct {
+	exchange *decide.Exchange
+	trailers []byte
+}
+
+func (w *watcher) content(p []byte) { w.exchange.Observe(p) }
+
+func (w *watcher) trailer(c byte) { w.trailers = append(w.trailers, c) }
+
+func (w *watcher) finish() {
+	var fields []match.Field
+	for line := range bytes.Lines(w.trailers) {
+		fields = append(fields, looseField(bytes.TrimRight(line, "\r\n")))
+	}
+	w.exchange.Trail(fields)
+	w.exchange.Done()
+}

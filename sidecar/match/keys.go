@@ -1,0 +1,157 @@
+package match
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"net/netip"
+	"slices"
+
+	"weir.dev/weir/internal/snapshot"
+	"weir.dev/weir/internal/wire"
+)
+
+// maxBy is the most sources that a limit is split by.
+const maxBy = 4
+
+// The reasons why a request cannot be counted.
+var (
+	ErrTooManyValues = errors.New("the request has more than 8 different values for what a limit counts by")
+	ErrMissingValue  = errors.New("the request lacks a value that a limit counts by")
+)
+
+// Key is one counter of a limit that a request is charged to.
+type Key struct {
+	Hash wire.Key
+	// Tier is 0 for the limit's own quota, and n for that of its nth override.
+	Tier uint8
+	// Missing marks the counter of the requests that lack a value.
+	Missing bool
+	// Client and Values are what was hashed: the address if the limit is per client, and one value for each of its sources.
+	Client netip.Addr
+	Values [maxBy][]byte
+}
+
+// What a hash starts with. These, and the order and form of what follows, name the stored counters.
+const (
+	markPreflight = 1 << iota
+	markMissing
+)
+
+// Keys returns the keys of a request under one limit of a route that it matched. There is
+// none if the request is exempt. They are valid until the next call.
+func (r *Request) Keys(route *Route, limit *snapshot.Limit, facts Facts) ([]Key, error) {
+	r.keys, r.values = r.keys[:0], r.values[:0]
+	var key Key
+	if limit.PerClient {
+		key.Client = r.Counted(r.Client(&route.Policy.ClientIP, facts), facts)
+	}
+	var lists [maxBy][][]byte
+	combinations, unreadable := 1, false
+	for i, source := range limit.By {
+		values, inDoubt := r.read(source, route, facts)
+		lists[i], combinations, unreadable = values, combinations*len(values), unreadable || inDoubt
+	}
+	if combinations > MaxValues {
+		return nil, ErrTooManyValues
+	}
+	for n := range combinations {
+		for i := range limit.By {
+			key.Values[i], n = lists[i][n%len(lists[i])], n/len(lists[i])
+		}
+		r.addKey(&key, route, limit, facts)
+	}
+	if combinations > 0 && !unreadable {
+		return r.keys, nil
+	}
+	if limit.OnMissing == snapshot.MissingSkip && !unreadable {
+		return nil, nil
+	}
+	// A browser leaves credentials out of a preflight, so one is never refused for their lack.
+	if r.addKey(&Key{Client: key.Client, Missing: true}, route, limit, facts) && limit.OnMissing == snapshot.MissingRefuse && !r.preflight() {
+		return nil, ErrMissingValue
+	}
+	return r.keys, nil
+}
+
+// addKey reports whether the key is limited at all.
+func (r *Request) addKey(key *Key, route *Route, limit *snapshot.Limit, facts Facts) bool {
+	key.Tier = 0
+	for i := range limit.Overrides {
+		if override := &limit.Overrides[i]; r.overridden(override, key, route, limit, facts) {
+			if override.Unlimited {
+				return false
+			}
+			key.Tier = uint8(i + 1)
+			break
+		}
+	}
+	var marks byte
+	if r.preflight() {
+		marks |= markPreflight
+	}
+	if key.Missing {
+		marks |= markMissing
+	}
+	start := len(r.text)
+	r.text = append(r.text, marks)
+	if limit.PerClient {
+		address := key.Client.As16()
+		r.text = append(r.text, address[:]...)
+	}
+	for _, value := range key.Values[:len(limit.By)] {
+		r.text = append(binary.AppendUvarint(r.text, uint64(len(value))), value...)
+	}
+	sum := sha256.Sum256(r.text[start:])
+	r.text, key.Hash = r.text[:start], wire.Key(sum[:])
+	r.keys = append(r.keys, *key)
+	return true
+}
+
+func (r *Request) overridden(override *snapshot.Override, key *Key, route *Route, limit *snapshot.Limit, facts Facts) bool {
+	for i := range override.When {
+		condition := &override.When[i]
+		if condition.Source.Kind == snapshot.SourceIP {
+			client := r.Client(&route.Policy.ClientIP, facts)
+			if !slices.ContainsFunc(condition.CIDRs, func(cidr netip.Prefix) bool { return cidr.Contains(client) }) {
+				return false
+			}
+			continue
+		}
+		if by := slices.Index(limit.By, condition.Source); by >= 0 && !key.Missing {
+			if !satisfies(key.Values[by], condition) {
+				return false
+			}
+			continue
+		}
+		text, listed := len(r.text), len(r.values)
+		values, unreadable := r.read(condition.Source, route, facts)
+		met := 0
+		for _, value := range values {
+			if satisfies(value, condition) {
+				met++
+			}
+		}
+		r.text, r.values = r.text[:text], r.values[:listed]
+		// A client must not earn a better quota by adding a value that the app will ignore. It cannot add to a token.
+		generous := (override.Unlimited || override.Count > limit.Count) && condition.Source.Kind != snapshot.SourceJWT
+		if met == 0 || (generous && (met < len(values) || unreadable)) {
+			return false
+		}
+	}
+	return true
+}
+
+func satisfies(value []byte, condition *snapshot.Condition) bool {
+	if slices.ContainsFunc(condition.Values, func(want string) bool { return want == string(value) }) {
+		return true
+	}
+	if len(condition.Hashes) == 0 {
+		return false
+	}
+	var digits [2 * sha256.Size]byte
+	sum := sha256.Sum256(value)
+	hex.Encode(digits[:], sum[:])
+	return slices.ContainsFunc(condition.Hashes, func(want string) bool { return want == string(digits[:]) })
+}

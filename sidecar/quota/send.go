@@ -1,0 +1,182 @@
+package quota
+
+import (
+	"context"
+	"io"
+	"runtime"
+	"slices"
+	"time"
+
+	"weir.dev/weir/internal/wire"
+)
+
+const (
+	// maxBatch is where a batch stops taking further requests.
+	maxBatch = 512
+
+	tickEvery  = 500 * time.Millisecond
+	sweepEvery = 10 * time.Second
+	// keepAliveEvery keeps limiterd from closing a quiet stream, and finds a dead one.
+	keepAliveEvery = 10 * time.Second
+	// streamPatience is how long past its deadline a batch may go unanswered before its stream is given up.
+	streamPatience = 2 * time.Second
+)
+
+// Stream carries frames to limiterd. Whoever reads it passes replies to Deliver, and calls Detach when it ends.
+type Stream interface{ io.WriteCloser }
+
+// flight is the one batch that is under way. What arrives meanwhile is the next batch.
+type flight struct {
+	stream Stream // nil if none is
+	batch  wire.Batch
+	reply  wire.Reply
+	// asks are copies, one for each charge, as a ticket that gives up is used again at once.
+	asks    []Ask
+	tickets []*Ticket // nil for those that gave up
+	// sent and deadline stay after the reply. The deadline is that of the most patient ticket.
+	sent, deadline time.Duration
+}
+
+// Attach makes further batches go to the stream.
+func (c *Client) Attach(stream Stream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stream = stream
+	c.breaker.probeDue = true
+	c.nudge()
+}
+
+// Detach gives up a stream. Its batch may have been charged, and so is not sent again.
+func (c *Client) Detach(stream Stream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stream == stream {
+		c.stream = nil
+	}
+	if c.flight.stream == stream {
+		c.fail("the stream to limiterd broke", c.now())
+	}
+}
+
+func (c *Client) enqueue(t *Ticket, now time.Duration) {
+	c.queue = append(c.queue, t)
+	c.setAlarm(t.deadline, now)
+	if len(c.queue) == 1 {
+		c.nudge()
+	}
+}
+
+// nudge wakes the sender, if it could send.
+func (c *Client) nudge() {
+	if c.flight.stream == nil && c.stream != nil && c.hasNews() {
+		signal(c.wake)
+	}
+}
+
+func (c *Client) hasNews() bool {
+	return c.breaker.probeDue || (!c.breaker.open() && len(c.queue)+len(c.settlements)+len(c.slots.untold) > 0)
+}
+
+// Run sends batches until ctx ends.
+func (c *Client) Run(ctx context.Context) {
+	go c.keepHouse(ctx)
+	context.AfterFunc(ctx, func() { signal(c.wake) })
+	var frame []byte
+	for range c.wake {
+		if ctx.Err() != nil {
+			return
+		}
+		// Requests that have already arrived get their turn to join the batch.
+		runtime.Gosched()
+		var stream Stream
+		if stream, frame = c.board(frame[:0]); stream != nil {
+			if _, err := stream.Write(frame); err != nil {
+				_ = stream.Close()
+			}
+		}
+	}
+}
+
+// board makes the next batch, if there is one to make, and returns its stream and frame.
+func (c *Client) board(frame []byte) (Stream, []byte) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f := &c.flight
+	if f.stream != nil || c.stream == nil || !c.hasNews() {
+		return nil, frame
+	}
+	f.stream, f.sent, c.breaker.probeDue = c.stream, c.now(), false
+	f.deadline, f.asks, f.tickets = f.sent, f.asks[:0], f.tickets[:0]
+	f.batch = wire.Batch{Seq: f.batch.Seq + 1, Settlements: f.batch.Settlements[:0], Charges: f.batch.Charges[:0]}
+	if !c.breaker.open() {
+		n := min(len(c.settlements), maxBatch)
+		f.batch.Settlements = c.slots.report(append(f.batch.Settlements, c.settlements[:n]...))
+		c.settlements = slices.Delete(c.settlements, 0, n)
+		for _, t := range c.queue {
+			if len(f.asks) > 0 && len(f.asks)+len(t.Asks) > maxBatch {
+				break
+			}
+			f.add(t)
+		}
+		c.queue = slices.Delete(c.queue, 0, len(f.tickets))
+	}
+	return f.stream, f.batch.AppendFrame(frame)
+}
+
+func (f *flight) add(t *Ticket) {
+	for i := range t.Asks {
+		ask := &t.Asks[i]
+		if ask.Basis != Unanswered {
+			continue
+		}
+		charge := ask.charge()
+		if ask.twin {
+			charge.Flags |= wire.CheckOnly
+		}
+		if ask.Missing {
+			charge.Flags |= wire.NoBan
+		}
+		if !t.MayDelay && ask.Limit.MaxDelay > 0 && !ask.Limit.Shadow {
+			charge.Flags |= wire.NoDelay
+		}
+		f.asks, f.batch.Charges = append(f.asks, *ask), append(f.batch.Charges, charge)
+	}
+	f.batch.Charges[len(f.batch.Charges)-1].Flags |= wire.Last
+	f.tickets, f.deadline = append(f.tickets, t), max(f.deadline, t.deadline)
+}
+
+func (c *Client) keepHouse(ctx context.Context) {
+	ticker := time.NewTicker(tickEvery)
+	defer ticker.Stop()
+	for ticks := time.Duration(1); ; ticks++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if dead := c.tick(ticks * tickEvery); dead != nil {
+			_ = dead.Close()
+		}
+	}
+}
+
+// tick does what is due at this age, and returns a stream that has stopped answering.
+func (c *Client) tick(age time.Duration) (dead Stream) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := c.now()
+	if age%renewSlotsEvery == 0 {
+		c.slots.renew()
+	}
+	if age%sweepEvery == 0 {
+		c.buckets.sweep(now)
+	}
+	if c.breaker.misses > 0 || now-c.flight.sent > keepAliveEvery {
+		c.breaker.probeDue = true
+	}
+	c.nudge()
+	if now > c.flight.deadline+streamPatience {
+		return c.flight.stream
+	}
+	return nil
+}
