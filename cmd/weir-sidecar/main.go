@@ -33,6 +33,7 @@ func run() error {
 	flag.StringVar(&options.Service, "service", "", "the `[NAMESPACE/]NAME` of the Service to play, if the policies target several")
 	flag.StringVar(&options.Listen, "listen", "127.0.0.1:8080", "the `HOST:PORT` that clients call")
 	flag.StringVar(&options.Upstream, "upstream", "", "the app's `HOST:PORT`")
+	flag.StringVar(&options.Metrics, "metrics", "", "serve Prometheus's /metrics on this `HOST:PORT`")
 	showVersion := flag.Bool("version", false, "print the version")
 	flag.Parse()
 	if *showVersion {
@@ -50,7 +51,7 @@ func run() error {
 	}
 	command := flag.Arg(0)
 	if len(os.Args) > 2 || (command != stamp.SidecarCommand && command != stamp.InitCommand) {
-		return errors.New("usage: weir-sidecar --limiterd HOST:PORT --upstream HOST:PORT [--listen HOST:PORT] [--service NAME]")
+		return errors.New("usage: weir-sidecar --limiterd HOST:PORT --upstream HOST:PORT [--listen HOST:PORT] [--service NAME] [--metrics HOST:PORT]")
 	}
 	settings, err := stamp.DecodeSettings(os.Getenv(stamp.SettingsVariable))
 	if err != nil {

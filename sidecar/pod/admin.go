@@ -9,9 +9,10 @@ import (
 	"net/netip"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"weir.dev/weir/internal/redirect"
+	"weir.dev/weir/sidecar"
+	"weir.dev/weir/sidecar/operations"
 	"weir.dev/weir/sidecar/pod/probe"
 	"weir.dev/weir/sidecar/pod/stamp"
 )
@@ -25,8 +26,8 @@ const (
 	serving          stage = "serving"
 )
 
-// admin answers the kubelet and the init step. Anyone can reach its port, so all
-// that touches the app needs the pod's secret, and nothing in a request shapes a probe.
+// admin answers the kubelet, the init step and Prometheus. Anyone can reach its port,
+// so all that touches the app needs the pod's secret, and nothing in a request shapes a probe.
 type admin struct {
 	settings stamp.Settings
 	log      *slog.Logger
@@ -43,14 +44,11 @@ func newAdmin(settings stamp.Settings, log *slog.Logger) *admin {
 
 func (a *admin) reach(s stage) { a.stage.Store(&s) }
 
-func (a *admin) serve(listener net.Listener) *http.Server {
-	mux := http.NewServeMux()
+func (a *admin) routes(proxy *sidecar.Proxy) http.Handler {
+	mux := operations.Metrics(proxy)
 	mux.HandleFunc("GET "+stamp.ReadyPath, a.guarded(a.ready))
 	mux.HandleFunc("GET "+stamp.ProbePrefix+"{key...}", a.guarded(a.probe))
-	server := &http.Server{Handler: mux, ReadTimeout: 5 * time.Second, MaxHeaderBytes: 8 << 10}
-	server.SetKeepAlivesEnabled(false)
-	go func() { _ = server.Serve(listener) }() // It ends with ErrServerClosed.
-	return server
+	return mux
 }
 
 func (a *admin) guarded(next http.HandlerFunc) http.HandlerFunc {

@@ -5,7 +5,6 @@ package pod
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"runtime"
@@ -13,6 +12,7 @@ import (
 
 	"weir.dev/weir/internal/redirect"
 	"weir.dev/weir/sidecar"
+	"weir.dev/weir/sidecar/operations"
 	"weir.dev/weir/sidecar/pod/stamp"
 )
 
@@ -47,7 +47,7 @@ func (s Sidecar) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer admin.serve(adminListener).Close()
+	defer operations.Serve(adminListener, admin.routes(proxy)).Close()
 
 	// The stream comes second, so that no policy is acknowledged while traffic goes round the sidecar.
 	for redirect.Check(ctx) != nil {
@@ -88,11 +88,7 @@ func (s Sidecar) route(client *net.TCPConn) (sidecar.Destination, error) {
 	return sidecar.Destination{Port: app.Port(), Dial: func() (*net.TCPConn, error) {
 		ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 		defer cancel()
-		conn, err := redirect.Dial(ctx, from, app)
-		if err != nil {
-			return nil, fmt.Errorf("cannot reach the app on port %d: %w", app.Port(), err)
-		}
-		return conn, nil
+		return redirect.Dial(ctx, from, app)
 	}}, nil
 }
 

@@ -32,6 +32,9 @@ func TestRequestsAreLimitedAndComeFromTheirClient(t *testing.T) {
 	}
 	expect(t, 429, app, "/login")
 	expect(t, 429, app, "/login", "User-Agent", "kube-probe/1.34", stamp.SecretHeader, p.Secret)
+	if status, page := get(podnet.IPv4.At(p.AdminPort), "/metrics"); status != 200 || !strings.Contains(page, "\nweir_") {
+		t.Errorf("the metrics gave %d %q", status, page)
+	}
 }
 
 func TestConnectionToTheProxysOwnPortIsClosed(t *testing.T) {

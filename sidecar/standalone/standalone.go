@@ -8,11 +8,12 @@ import (
 
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/sidecar"
+	"weir.dev/weir/sidecar/operations"
 )
 
 // Options are the flags of the same names.
 type Options struct {
-	Limiterd, Service, Listen, Upstream string
+	Limiterd, Service, Listen, Upstream, Metrics string
 }
 
 // Run serves until ctx ends. It listens only once limiterd has said what to enforce.
@@ -30,6 +31,13 @@ func Run(ctx context.Context, options Options, log *slog.Logger) error {
 		Hello: func() (wire.Hello, error) { return wire.Hello{Service: options.Service}, nil },
 		Log:   log,
 	})
+	if options.Metrics != "" {
+		listener, err := Listen("--metrics", options.Metrics)
+		if err != nil {
+			return err
+		}
+		defer operations.Serve(listener, operations.Metrics(proxy)).Close()
+	}
 	// The stream outlives ctx, so that the requests in flight can still be decided.
 	behind, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()

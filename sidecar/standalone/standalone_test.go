@@ -47,9 +47,13 @@ func TestListensOnlyOnceItCanDecide(t *testing.T) {
 	defer counters.Close()
 	app := httptest.NewServer(http.NotFoundHandler())
 	defer app.Close()
-	streams, free := listen(t), listen(t)
+	streams, free, metrics := listen(t), listen(t), listen(t)
 	free.Close()
-	options := Options{Limiterd: streams.Addr().String(), Service: "shop", Listen: free.Addr().String(), Upstream: app.Listener.Addr().String()}
+	metrics.Close()
+	options := Options{
+		Limiterd: streams.Addr().String(), Service: "shop",
+		Listen: free.Addr().String(), Upstream: app.Listener.Addr().String(), Metrics: metrics.Addr().String(),
+	}
 
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -82,6 +86,9 @@ func TestListensOnlyOnceItCanDecide(t *testing.T) {
 	}
 	if second := status("http://" + options.Listen); first != 404 || second != 429 {
 		t.Errorf("got %d and %d, want the app's 404 and then 429", first, second)
+	}
+	if got := status("http://" + options.Metrics + "/metrics"); got != 200 {
+		t.Errorf("the metrics gave %d", got)
 	}
 }
 
