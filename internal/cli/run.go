@@ -39,7 +39,7 @@ the last good policies while they have a mistake. Several with one --redis share
 		Example: `  weir run -f policy.yaml
   weir run -f policy.yaml --upstream localhost:3000 --redis redis://localhost:6379`,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return options.run(command.Context(), command.OutOrStdout(), slog.New(slog.NewTextHandler(command.ErrOrStderr(), nil)))
+			return options.run(command.Context(), command.OutOrStdout(), command.ErrOrStderr())
 		},
 	}
 	takeFiles(command, &options.paths)
@@ -53,7 +53,9 @@ the last good policies while they have a mistake. Several with one --redis share
 	return command
 }
 
-func (o *runOptions) run(ctx context.Context, out io.Writer, log *slog.Logger) error {
+func (o *runOptions) run(ctx context.Context, out, stderr io.Writer) error {
+	var level slog.LevelVar
+	log := slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: &level}))
 	if o.upstream != "" {
 		if err := standalone.CheckUpstream(o.upstream, o.listen); err != nil {
 			return err
@@ -80,6 +82,7 @@ func (o *runOptions) run(ctx context.Context, out io.Writer, log *slog.Logger) e
 	// These outlive ctx, so that the requests in flight can still be decided and answered.
 	behind := newBackground(ctx)
 	defer behind.stop()
+	defer level.Set(slog.LevelError) // As the parts stop, each would report the loss of the other.
 	behind.start(directory.Run)
 	proxy, err := behind.startLimiter(limiterd.NewServer(directory, counters, log), &service, log)
 	if err != nil {
