@@ -41,9 +41,10 @@ func TestUninstallThenInstallWithoutHelm(t *testing.T) {
 	ns.kubectl("patch", "wrl/shop", "--type=json", `--patch=[{"op":"add","path":"/spec/routes/0/limits/0/keyType","value":"RouteIP"}]`)
 
 	plain := renderChart(t, "crd.install=false", "networkPolicies.enabled=true")
+	// kubectl's pruning knows no annotation that would keep the volume.
 	removable := without(t, plain, "PersistentVolumeClaim")
 	t.Cleanup(func() { system(t).kubectl("delete", "--ignore-not-found", "--filename", removable) })
-	applyRendered(t, plain)
+	system(t).kubectl("apply", "--server-side", "--filename", plain)
 	must(t, awaitWeir())
 
 	ns.awaitStatus("shop", v1alpha1.ReasonInvalid, "0/1", "spec.clientIP", "Generation 1 stays in force")
@@ -58,18 +59,22 @@ func TestUninstallThenInstallWithoutHelm(t *testing.T) {
 	again := renderChart(t, "crd.install=false", "networkPolicies.enabled=true")
 	system(t).kubectl("diff", "--server-side", "--filename", again)
 	state := func() string {
-		return system(t).kubectl("get", "--filename", again, `--output=jsonpath={range .items[*]}{.kind} {.metadata.name} {.metadata.generation} {..caBundle}{"\n"}{end}`) +
-			system(t).kubectl("get", "secrets,configmaps", "--output=name")
+		return system(t).kubectl("get", "--filename", again, `--output=jsonpath={range .items[*]}{.kind} {.metadata.name} {.metadata.generation} {..caBundle}{"\n"}{end}`)
 	}
 	before := state()
-	if said := applyRendered(t, again); strings.Contains(said, "pruned") || state() != before {
+	t.Setenv("KUBECTL_APPLYSET", "true")
+	t.Cleanup(func() { system(t).kubectl("delete", "secret/weir-applied", "--ignore-not-found") })
+	applyAndPrune := func(file string) string {
+		return system(t).kubectl("apply", "--server-side", "--prune", "--applyset=weir-applied", "--filename", file)
+	}
+	if said := applyAndPrune(removable); strings.Contains(said, "pruned") || state() != before {
 		t.Errorf("applying again said\n%s\nand changed\n%s\nto\n%s", said, before, state())
 	}
 
 	t.Log("a move to another Redis prunes the chart's own")
 	moved := renderChart(t, "crd.install=false", "redis.url="+ns.startRedis())
-	t.Cleanup(func() { system(t).kubectl("delete", "--filename", moved) })
-	if said := applyRendered(t, moved); strings.Count(said, " pruned") != 5 {
+	t.Cleanup(func() { system(t).kubectl("delete", "--ignore-not-found", "--filename", moved) })
+	if said := applyAndPrune(moved); strings.Count(said, " pruned") != 5 {
 		t.Errorf("want just three NetworkPolicies and Redis's Deployment and Service pruned:\n%s", said)
 	}
 	must(t, awaitWeir())
@@ -117,13 +122,4 @@ func without(t *testing.T, file, kind string) string {
 		}
 	}
 	return writeManifest(t, kept.String())
-}
-
-func applyRendered(t *testing.T, file string) string {
-	t.Helper()
-	args := []string{"apply", "--server-side", "--filename", file, "--prune", "--selector=app.kubernetes.io/name=weir"}
-	for _, kind := range []string{"core/v1/Secret", "core/v1/ConfigMap", "core/v1/Service", "apps/v1/Deployment", "networking.k8s.io/v1/NetworkPolicy"} {
-		args = append(args, "--prune-allowlist="+kind)
-	}
-	return system(t).kubectl(args...)
 }

@@ -35,10 +35,13 @@ func TestNoRequestFailsThroughUpgradesAndRenewals(t *testing.T) {
 	t.Log("an upgrade rolls the operator")
 	upgradeChart(t, "certificateLifetime=20s")
 	operatorBefore := lives(operatorComponent.pods(t))
-	first := limiterdCertificate(t)
-	if time.Until(first.NotAfter) > time.Minute {
-		t.Fatalf("limiterd's certificate still lasts until %s", first.NotAfter)
-	}
+	var first *x509.Certificate
+	eventually(t, "a short-lived certificate", func() error {
+		if first = limiterdCertificate(t); time.Until(first.NotAfter) > time.Minute {
+			return fmt.Errorf("limiterd's lasts until %s", first.NotAfter)
+		}
+		return nil
+	})
 
 	t.Log("limiterd is rolled")
 	system(t).kubectl("rollout", "restart", limiterdComponent.deployment())
@@ -75,7 +78,7 @@ func TestNoRequestFailsThroughUpgradesAndRenewals(t *testing.T) {
 	ns.awaitEnforced()
 	ns.expect(user.get(2, shop.podURLs("/limited")...), statuses{429: 2})
 	appBefore = lives(shop.pods())
-	upgradeChart(t, "enforce=false")
+	must(t, installChart("enforce=false"))
 	ns.awaitStatus("shop", v1alpha1.ReasonDisabled, "0/2", "enforce=true")
 	ns.expect(user.get(10, shop.podURLs("/limited")...), statuses{200: 10})
 
