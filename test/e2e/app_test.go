@@ -74,14 +74,6 @@ func (a *app) create() *app {
 	return a
 }
 
-// deploy starts an app as newApp describes it, and waits until its pods are ready.
-func (n *namespace) deploy(name string, replicas int32) *app {
-	n.t.Helper()
-	a := n.newApp(name, replicas).create()
-	n.awaitRollouts()
-	return a
-}
-
 func (a *app) pods() []corev1.Pod {
 	a.ns.t.Helper()
 	return a.ns.pods(client.MatchingLabels(a.deployment.Spec.Selector.MatchLabels))

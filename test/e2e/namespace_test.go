@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -95,14 +93,6 @@ func (n *namespace) tryApply(manifest string) error {
 func (n *namespace) apply(manifest string) {
 	n.t.Helper()
 	must(n.t, n.tryApply(manifest))
-}
-
-// applyFile applies a file of the repository, such as config/samples/login.yaml.
-func (n *namespace) applyFile(path string) {
-	n.t.Helper()
-	manifest, err := os.ReadFile(filepath.Join(repoRoot, path))
-	must(n.t, err)
-	n.apply(string(manifest))
 }
 
 // pods lists the pods with the labels that are not being deleted.
