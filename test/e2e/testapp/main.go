@@ -2,6 +2,7 @@
 //
 //	testapp app [ADDRESS]   serves HTTP/1 and cleartext HTTP/2 on ADDRESS (:8080), and TLS on :8443
 //	testapp client          sends the traffic that the tests ask for on :9090
+//	testapp ROLE            plays ingress, llm or grpc on :8080, for the samples
 package main
 
 import (
@@ -22,8 +23,10 @@ func main() {
 		serveApp(":8080")
 	case len(args) == 2 && args[0] == "app":
 		serveApp(args[1])
+	case len(args) == 1 && sampleRoles[args[0]] != nil:
+		sampleRoles[args[0]]()
 	default:
-		log.Fatal("usage: testapp app [ADDRESS] | testapp client")
+		log.Fatal("usage: testapp app [ADDRESS] | testapp client | testapp ROLE")
 	}
 }
 
