@@ -74,8 +74,9 @@ func background(t *testing.T, part func(context.Context) error) (stop func()) {
 // testPod is a pod as the webhook leaves it, with an app that answers with its client's address.
 type testPod struct {
 	Sidecar
-	t         *testing.T
-	authority *certs.Authority
+	t              *testing.T
+	authority      *certs.Authority
+	failureTimeout string
 }
 
 func newPod(t *testing.T) *testPod {
@@ -84,7 +85,7 @@ func newPod(t *testing.T) *testPod {
 	must(t, err)
 	authority, err := certs.LoadAuthority(pair)
 	must(t, err)
-	p := &testPod{t: t, authority: authority, Sidecar: Sidecar{GivenDir: t.TempDir(), StateDir: t.TempDir(), Log: quiet, Settings: stamp.Settings{
+	p := &testPod{t: t, authority: authority, failureTimeout: "10ms", Sidecar: Sidecar{GivenDir: t.TempDir(), StateDir: t.TempDir(), Log: quiet, Settings: stamp.Settings{
 		Rules:    redirect.Rules{ProxyPort: 15470, AdminPort: 15471, UID: uint32(os.Getuid())},
 		Secret:   "secret",
 		Limiterd: fmt.Sprint("localhost:", limiterdPort),
@@ -125,17 +126,18 @@ func (p *testPod) initStep(patience time.Duration) error {
 }
 
 // policy allows two requests an hour on the path, and none while limiterd is down.
-func policy(t *testing.T, path string) *files.Directory {
+func (p *testPod) policy(path string) *files.Directory {
+	t := p.t
 	file := filepath.Join(t.TempDir(), "policy.yaml")
 	must(t, os.WriteFile(file, fmt.Appendf(nil, `{apiVersion: weir.dev/v1alpha1, kind: RateLimitPolicy, metadata: {name: shop},
-  spec: {targetRefs: [{name: shop}], failureMode: Deny, routes: [{name: one, path: %q, limits: [{count: 2, period: 1h}]}]}}`, path), 0o600))
+  spec: {targetRefs: [{name: shop}], failureMode: Deny, failureTimeout: %s, routes: [{name: one, path: %q, limits: [{count: 2, period: 1h}]}]}}`, p.failureTimeout, path), 0o600))
 	directory, err := files.Open([]string{file}, quiet)
 	must(t, err)
 	return directory
 }
 
 func (p *testPod) stampPolicy(path string) {
-	service, err := policy(p.t, path).Service("")
+	service, err := p.policy(path).Service("")
 	must(p.t, err)
 	p.give(stamp.AssignmentFile, stamp.EncodeAssignment(snapshot.Assignment{Services: []snapshot.Service{service}}))
 }
@@ -160,7 +162,7 @@ func (p *testPod) startLimiterd(path string) (server *limiterd.Server, stop func
 	counters, err := store.Open(store.Options{})
 	must(p.t, err)
 	p.t.Cleanup(func() { counters.Close() })
-	server = limiterd.NewServer(needsToken{policy(p.t, path)}, counters, quiet)
+	server = limiterd.NewServer(needsToken{p.policy(path)}, counters, quiet)
 	return server, background(p.t, func(ctx context.Context) error {
 		return server.Serve(ctx, tls.NewListener(abrupt{listener, ctx}, &tls.Config{Certificates: []tls.Certificate{*certificate}}))
 	})

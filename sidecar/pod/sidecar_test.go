@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,6 +23,7 @@ var app = podnet.IPv4.At(appPort)
 
 func TestRequestsAreLimitedAndComeFromTheirClient(t *testing.T) {
 	p := newPod(t)
+	p.failureTimeout = "10s"
 	server, _ := p.startLimiterd("/login")
 	p.start()
 	eventually(t, "the acknowledgement", func() bool { return len(server.Acks()) == 1 })
@@ -42,6 +44,9 @@ func TestConnectionToTheProxysOwnPortIsClosed(t *testing.T) {
 	p.start()
 	for _, host := range []string{"127.0.0.1", "::1", podnet.IPv4.Pod.String(), podnet.IPv6.Pod.String()} {
 		conn, err := net.Dial("tcp", net.JoinHostPort(host, fmt.Sprint(p.ProxyPort)))
+		if errors.Is(err, syscall.ECONNRESET) {
+			continue // Closed before the dial had returned.
+		}
 		must(t, err)
 		conn.SetDeadline(time.Now().Add(10 * time.Second))
 		if _, err := io.ReadAll(conn); errors.Is(err, os.ErrDeadlineExceeded) {

@@ -19,7 +19,7 @@ import (
 )
 
 const policy = `{apiVersion: weir.dev/v1alpha1, kind: RateLimitPolicy, metadata: {name: shop},
-  spec: {targetRefs: [{name: shop}, {name: other}], routes: [{name: all, limits: [{count: 1, period: 1h}]}]}}`
+  spec: {targetRefs: [{name: shop}, {name: other}], failureTimeout: 10s, routes: [{name: all, limits: [{count: 1, period: 1h}]}]}}`
 
 var quiet = slog.New(slog.DiscardHandler)
 

@@ -43,7 +43,7 @@ func (n *namespace) probedApp(name, path, service string, port int32) *app {
 func TestPodProbesKeepTheirMeaningAndAreNotCounted(t *testing.T) {
 	t.Parallel()
 	ns := newNamespace(t, injected)
-	ns.apply(strings.Replace(plainPolicy("healthy", 3, "1h"), "/limited", "/*", 1))
+	ns.apply(strings.Replace(plainPolicy("healthy", 3, "1h", patient), "/limited", "/*", 1))
 	healthy := ns.probedApp("healthy", "/ready", "", 9090).create()
 	outsider := ns.caller("outsider")
 	ns.awaitRollouts()
@@ -133,7 +133,7 @@ func TestPodInARestrictedNamespaceNeedsTheNodeAgent(t *testing.T) {
 	}
 	upgradeChart(t, "nodeAgent.enabled=true")
 	shop := ns.newApp("shop", 1).create()
-	ns.apply(plainPolicy("shop", 3, "1h"))
+	ns.apply(plainPolicy("shop", 3, "1h", patient))
 	outsider := ns.caller("outsider")
 	ns.awaitRollouts()
 	ns.awaitEnforced()
@@ -149,7 +149,7 @@ func TestPodIsRedirectedAgainInANewSandbox(t *testing.T) {
 	needTheNode(t)
 	ns := newNamespace(t, injected)
 	shop := ns.newApp("shop", 1).create()
-	ns.apply(plainPolicy("shop", 0, "1h"))
+	ns.apply(plainPolicy("shop", 0, "1h", patient))
 	outsider := ns.caller("outsider")
 	ns.awaitRollouts()
 	ns.awaitEnforced()

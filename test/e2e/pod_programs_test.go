@@ -43,7 +43,7 @@ func TestPodServesProgramsThatWeDidNotWrite(t *testing.T) {
 	withNodePrograms(&programs.deployment.Spec.Template.Spec, servers)
 	programs.service.Spec.Ports = append(programs.service.Spec.Ports, corev1.ServicePort{Name: "h2", Port: 8081}, corev1.ServicePort{Name: "python", Port: 8082})
 	programs.create()
-	ns.apply(plainPolicy("real", 3, "1h"))
+	ns.apply(plainPolicy("real", 3, "1h", patient))
 	ns.awaitRollouts()
 	ns.awaitEnforced()
 

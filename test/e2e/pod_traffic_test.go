@@ -17,7 +17,7 @@ import (
 
 // perClientPolicy allows each client 3 requests an hour on /limited.
 func perClientPolicy(service, clientIP string) string {
-	return strings.Replace(plainPolicy(service, 3, "1h", "clientIP: "+clientIP), "{count:", "{keyType: RouteIP, count:", 1)
+	return strings.Replace(plainPolicy(service, 3, "1h", patient, "clientIP: "+clientIP), "{count:", "{keyType: RouteIP, count:", 1)
 }
 
 func urlOf(ip string, port int, path string) string {
@@ -74,7 +74,7 @@ func TestPodIsLimitedWhateverItsTargetPortAndBinding(t *testing.T) {
 	spec.SecurityContext.RunAsUser, spec.Containers[0].Args = new(int64(taken)), []string{fmt.Sprint(":", taken)}
 	for _, a := range []*app{named, absent} {
 		a.create()
-		ns.apply(plainPolicy(a.service.Name, 3, "1h"))
+		ns.apply(plainPolicy(a.service.Name, 3, "1h", patient))
 	}
 	client := ns.caller("client")
 	ns.awaitRollouts()

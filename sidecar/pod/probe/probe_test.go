@@ -42,7 +42,7 @@ func newApp(t *testing.T, start func(*httptest.Server)) uint16 {
 			_, _ = w.Write(make([]byte, 1<<10))
 		}
 	})
-	mux.HandleFunc("/expect", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("/expect", func(_ http.ResponseWriter, r *http.Request) {
 		got := fmt.Sprint(r.ProtoMajor, r.Host == "shop.example", r.Header["User-Agent"], r.Header["Accept"], r.Header["Authorization"], r.Header["Accept-Encoding"])
 		if want := r.FormValue("want"); got != want {
 			t.Errorf("the app received %s, want %s", got, want)
