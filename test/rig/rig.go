@@ -150,7 +150,42 @@ type Daemon struct {
 	*limiterd.Server
 	Addr string
 	// Stop asks the sidecars to move, and returns once they have.
-	Stop func()
+	Stop     func()
+	listener *trackingListener
+}
+
+// Kill closes the daemon's port and streams with no warning.
+func (d *Daemon) Kill() {
+	d.listener.closeAll()
+	d.Stop()
+}
+
+type trackingListener struct {
+	net.Listener
+	mu     sync.Mutex
+	conns  []net.Conn
+	killed bool
+}
+
+func (l *trackingListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil && l.killed {
+		_ = conn.Close()
+	} else if err == nil {
+		l.conns = append(l.conns, conn)
+	}
+	return conn, err
+}
+
+func (l *trackingListener) closeAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.killed = true
+	for _, conn := range l.conns {
+		_ = conn.Close()
+	}
 }
 
 // Daemon starts a limiterd. With no URL in the options it has an embedded store of its own.
@@ -160,14 +195,14 @@ func (r *Rig) Daemon(options store.Options) *Daemon {
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	listener, server := Listen(r.t), limiterd.NewServer(directory{r}, counters, r.Log)
+	listener, server := &trackingListener{Listener: Listen(r.t)}, limiterd.NewServer(directory{r}, counters, r.Log)
 	stop := r.background(func(ctx context.Context) {
 		defer counters.Close()
 		if err := server.Serve(ctx, listener); err != nil {
 			r.t.Error(err)
 		}
 	})
-	return &Daemon{Server: server, Addr: listener.Addr().String(), Stop: stop}
+	return &Daemon{Server: server, Addr: listener.Addr().String(), Stop: stop, listener: listener}
 }
 
 // background runs work until the test ends, or the function that it returns is called.
