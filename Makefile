@@ -31,7 +31,7 @@ build: ## Build the four programs into bin/
 
 run: ## Serve POLICY on this machine; more flags go in ARGS
 	$(BUILD) -o bin/ ./cmd/weir
-	@bin/weir run -f "$(POLICY)" $(ARGS)
+	@exec bin/weir run -f "$(POLICY)" $(ARGS)
 
 test: ## Run the tests that need only Go
 	go test ./...
