@@ -6,9 +6,9 @@
 --   ARGV[2]  the settlements, as SETTLEMENT
 --   ARGV[3]  the charges, as CHARGE; those of one request end with the LAST flag
 --   returns  the time, then an ANSWER for each charge
-local RULE, SETTLEMENT, CHARGE, ANSWER = '>I1I1I1I5I5I6I4I6I6I6I2I4', '>I2I2I5I5I7', '>I2I2I5I1', '>I1I5I7I7'
+local RULE, SETTLEMENT, CHARGE, ANSWER = '>I1I1I1I5I5I6I4I6I6I6I2I2I4I5', '>I2I2I5I5I7', '>I2I2I5I1', '>I1I5I7I7'
 local ALGORITHMS = { fixed_window, sliding_window, token_bucket, concurrency }
-local LAST, CHECK_ONLY, NO_BAN, NO_DELAY = 1, 2, 4, 8
+local LAST, CHECK_ONLY, NO_BAN, NO_DELAY, LEASE = 1, 2, 4, 8, 16
 local FITS, OVER, OVER_FOR_NOW, BANNED, CROWDED = 0, 1, 2, 3, 4
 
 local function has(flags, flag) return flags % (2 * flag) >= flag end
@@ -16,12 +16,14 @@ local function has(flags, flag) return flags % (2 * flag) >= flag end
 local function read_rules(packed)
   local rules, at = {}, 1
   while at <= #packed do
-    local algorithm, shadow, provisional, count, burst, period, max_delay, ban_length, ban_max, holder, census, max_keys, after = read(RULE, packed, at)
+    local algorithm, shadow, provisional, count, burst, period, max_delay, ban_length, ban_max, holder, census, ban_census, max_keys, pool, after = read(RULE, packed, at)
     rules[#rules + 1] = {
       algorithm = ALGORITHMS[algorithm], shadow = shadow == 1, provisional = provisional == 1,
-      count = count, burst = burst, period = period, max_delay = max_delay, ban = ban_length, ban_max = ban_max, holder = holder,
+      count = count, burst = burst, period = period, max_delay = max_delay, ban = ban_length, ban_max = ban_max, holder = holder, pool = pool,
       -- The new keys of a limit are themselves counted, in a fixed window.
       census = census > 0 and { key = census, algorithm = fixed_window, count = max_keys, period = max(period, SECOND) },
+      -- So are its bans, which keep a key for far longer than a period.
+      ban_census = ban_census > 0 and { key = ban_census, algorithm = fixed_window, count = max_keys, period = ban_max },
     }
     at = after
   end
@@ -61,27 +63,38 @@ local function settle_all(packed)
   end
 end
 
+local function has_room(census)
+  return not census or fixed_window.wait(state_of(census.key, census), census, 1) == 0
+end
+
+local function enrol(census)
+  if not census then return end
+  local state = state_of(census.key, census)
+  fixed_window.charge(state, census, 1)
+  state.changed = true
+end
+
 -- Returns the code and the wait of one charge. It spends nothing, though it may begin a ban.
 local function check(key, state, rule, cost, flags)
   local bannable = rule.ban > 0 and not has(flags, NO_BAN)
   if bannable and (state.banned_until or 0) > now then return BANNED, state.banned_until - now end
   local wait = rule.algorithm.wait(state, rule, cost)
   if wait == 0 then
-    local census = not stored[key] and not state.changed and rule.census
-    if census and fixed_window.wait(state_of(census.key, census), census, 1) > 0 then return CROWDED, 0 end
-    return FITS, 0
+    return (stored[key] or state.changed or has_room(rule.census)) and FITS or CROWDED, 0
   end
   if cost > rule.burst then return OVER, wait end
   if wait <= rule.max_delay and not has(flags, NO_DELAY) then return FITS, wait end
   local unsettled = state.unsettled or 0
   if unsettled > 0 and rule.algorithm.usage(state) - unsettled + cost <= rule.burst then return OVER_FOR_NOW, min(wait, SECOND) end
-  if bannable then return BANNED, ban(state, rule, wait) end
-  return unsettled > 0 and OVER_FOR_NOW or OVER, wait
+  if bannable and has_room(rule.ban_census) then
+    enrol(rule.ban_census)
+    return BANNED, ban(state, rule, wait)
+  end
+  return (unsettled > 0 or state.leased) and OVER_FOR_NOW or OVER, wait
 end
 
 local function charge(key, state, rule, cost)
-  local census = not stored[key] and not state.changed and rule.census
-  if census then charge(census.key, state_of(census.key, census), census, 1) end
+  if not stored[key] and not state.changed then enrol(rule.census) end
   rule.algorithm.charge(state, rule, cost)
   if rule.provisional then state.unsettled = min((state.unsettled or 0) + cost, MOST) end
   state.changed = true
@@ -132,6 +145,11 @@ while at <= #charges do
     local code, wait = check(key, state, rule, cost, flags)
     if code == FITS then charge(key, state, rule, cost) end
     answer(state, rule, code, wait)
+    at = after
+  elseif flags == LAST + LEASE then
+    local rule = rules[index]
+    local state = state_of(key, rule)
+    answer(state, rule, fixed_window.lease(state, rule, cost) and FITS or OVER, 0)
     at = after
   else
     at = decide(charges, at)

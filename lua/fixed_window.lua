@@ -1,10 +1,15 @@
--- A window opens with its first charge and lasts one period. Stored: used, ends.
+-- A window opens with its first charge and lasts one period. Stored: used, ends, and while
+-- there are any, how much of used is leased to sidecars.
 local fixed_window = {}
 
 function fixed_window.load(raw, at)
   if raw then
-    local used, ends = read('>I6I7', raw, at)
-    if ends > now then return { used = used, ends = ends, expires = ends, changed = false } end
+    local used, ends, after = read('>I6I7', raw, at)
+    if ends > now then
+      local state = { used = used, ends = ends, expires = ends, changed = false }
+      if after <= #raw then state.leased = read('>I6', raw, after) end
+      return state
+    end
   end
   return { used = 0, ends = now, expires = 0, changed = false }
 end
@@ -19,12 +24,22 @@ function fixed_window.charge(state, rule, cost)
   state.used = state.used + cost
 end
 
+-- Debits permits in advance, if the window is open and far from full. All the leases that are
+-- out stay within the rule's pool, which so bounds what can be unspent at a refusal.
+function fixed_window.lease(state, rule, size)
+  local leased = (state.leased or 0) + size
+  if state.used == 0 or leased > rule.pool or state.used + size + 10 * rule.pool > rule.count then return false end
+  state.used, state.leased, state.changed = state.used + size, leased, true
+  return true
+end
+
 -- A refund goes only to the window that was charged. A surplus is owed whenever it comes.
 function fixed_window.settle(state, rule, receipt, reserved, amount)
   if amount > reserved then
     fixed_window.charge(state, rule, min(amount - reserved, MOST - state.used))
   elseif receipt >= state.ends - rule.period then
     state.used = max(state.used - (reserved - amount), 0)
+    if state.leased then state.leased = state.leased > reserved and state.leased - reserved or nil end
   end
 end
 
@@ -33,6 +48,7 @@ function fixed_window.usage(state)
 end
 
 function fixed_window.save(state)
+  if state.leased then return pack('>I6I7I6', state.used, state.ends, state.leased), state.ends end
   return pack('>I6I7', state.used, state.ends), state.ends
 end
 

@@ -36,6 +36,7 @@ func (p *Proxy) WriteMetrics(w io.Writer) {
 		{"weir_sidecar_crowded_requests_total", "counter", "Requests limited per pod because their limit had too many new keys.", float64(stats.Crowded)},
 		{"weir_sidecar_batches_total", "counter", "Batches that the store answered.", float64(stats.Batches)},
 		{"weir_sidecar_batch_seconds_total", "counter", "Time that those batches took.", stats.Waited.Seconds()},
+		{"weir_sidecar_leases_total", "counter", "Leases of permits that the store granted for busy keys.", float64(stats.Leases)},
 		{"weir_sidecar_connections", "gauge", "Open client connections.", float64(p.connections.Load())},
 		{"weir_sidecar_budget_used_bytes", "gauge", "Memory set aside for connections, buffers, bodies and held requests.", float64(used)},
 		{"weir_sidecar_budget_bytes", "gauge", "The most that can be set aside.", float64(size)},

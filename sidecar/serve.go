@@ -72,6 +72,7 @@ func (p *Proxy) Serve(ctx context.Context, listener *net.TCPListener, route Rout
 	for deadline := time.Now().Add(drainTimeout); p.decider.Pending() > 0 && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
+	p.quota.Flush()
 	return nil
 }
 

@@ -69,7 +69,7 @@ func Namespace(policies []v1alpha1.RateLimitPolicy, targets []Target, previous [
 				if i := slices.IndexFunc(service.Policies, func(kept snapshot.Policy) bool {
 					return kept.Name == policy.Name && kept.UID == string(policy.UID)
 				}); i >= 0 {
-					add(policy.Namespace, service.Name, service.Policies[i])
+					add(policy.Namespace, service.Name, withOwnLimits(service.Policies[i]))
 				}
 			}
 			continue
@@ -84,7 +84,9 @@ func Namespace(policies []v1alpha1.RateLimitPolicy, targets []Target, previous [
 			add(policy.Namespace, service, compiled)
 		}
 	}
-	return slices.SortedFunc(maps.Values(services), func(a, b snapshot.Service) int { return cmp.Compare(a.Name, b.Name) }), faults
+	sorted := slices.SortedFunc(maps.Values(services), func(a, b snapshot.Service) int { return cmp.Compare(a.Name, b.Name) })
+	sizeLeasePools(sorted)
+	return sorted, faults
 }
 
 func olderFirst(a, b v1alpha1.RateLimitPolicy) int {

@@ -52,6 +52,8 @@ type Limit struct {
 	CountOnly []Status      `json:"countOnly,omitempty"`
 	Ban       Ban           `json:"ban,omitzero"`
 	MaxDelay  time.Duration `json:"maxDelay,omitempty"`
+	// LeasePool is the most of one key that all sidecars together may hold in advance.
+	LeasePool int64 `json:"leasePool,omitempty"`
 }
 
 // Quota is how much a limit allows. Burst is the most at once, which only a bucket sets apart from Count.

@@ -27,6 +27,8 @@ const (
 	NoBan
 	// NoDelay says that the sidecar cannot hold the request.
 	NoDelay
+	// Lease asks, as a request of its own, for Amount permits in advance. A settlement returns the unused ones.
+	Lease
 )
 
 // Charge asks to spend Amount from one counter, under one tier of one limit.

@@ -30,7 +30,8 @@ type call struct {
 type counterKey struct {
 	counter uint64
 	key     wire.Key
-	census  bool
+	// census, if set, names a tally of the whole limit in the place of a key.
+	census string
 }
 
 type ruleKey struct {
@@ -119,8 +120,8 @@ func (c *call) key(k counterKey) uint64 {
 	var counter [8]byte
 	binary.BigEndian.PutUint64(counter[:], k.counter)
 	c.keyText = append(base64.RawURLEncoding.AppendEncode(append(c.keyText, c.stem...), counter[:]), ':')
-	if k.census {
-		c.keyText = append(c.keyText, "keys"...)
+	if k.census != "" {
+		c.keyText = append(c.keyText, k.census...)
 	} else {
 		c.keyText = base64.RawURLEncoding.AppendEncode(c.keyText, k.key[:])
 	}
@@ -141,14 +142,18 @@ func (c *call) rule(k ruleKey) uint64 {
 		maxDelay = limit.MaxDelay
 	}
 	// Concurrency needs no census: each of its keys is a request in flight.
-	var census uint64
+	var census, banCensus uint64
 	if (limit.PerClient || len(limit.By) > 0) && limit.Algorithm != snapshot.Concurrency {
-		census = c.key(counterKey{counter: limit.Counter, census: true})
+		census = c.key(counterKey{counter: limit.Counter, census: "keys"})
+		if limit.Ban.Duration > 0 {
+			banCensus = c.key(counterKey{counter: limit.Counter, census: "bans"})
+		}
 	}
 	for _, field := range [...]struct{ size, value uint64 }{
 		{1, algorithmNumbers[limit.Algorithm]}, {1, bit(limit.Shadow)}, {1, bit(limit.Provisional())},
 		{5, uint64(quota.Count)}, {5, uint64(quota.Burst)}, {6, micros(limit.Period)}, {4, micros(maxDelay)},
-		{6, micros(limit.Ban.Duration)}, {6, micros(limit.Ban.Max)}, {6, k.holder}, {2, census}, {4, uint64(c.maxKeys)},
+		{6, micros(limit.Ban.Duration)}, {6, micros(limit.Ban.Max)}, {6, k.holder}, {2, census}, {2, banCensus},
+		{4, uint64(c.maxKeys)}, {5, uint64(limit.LeasePool)},
 	} {
 		c.rules = pack(c.rules, field.size, field.value)
 	}

@@ -217,3 +217,14 @@ func TestABusySlidingWindowStaysSmallAndNeverGoesOver(t *testing.T) {
 		}
 	})
 }
+
+func TestBansAreCappedAndAKeyPastTheCapIsStillRefused(t *testing.T) {
+	limit := limitOf(1, snapshot.FixedWindow, 1, time.Second)
+	limit.PerClient, limit.Ban = true, snapshot.Ban{Duration: time.Hour, Max: time.Hour}
+	c := onFakeClock(t, open(t, Options{MaxKeys: 2}), limit)
+	for key, want := range []wire.Code{wire.Banned, wire.Banned, wire.Over} {
+		c.expect(request(limit, key), wire.Fits, 0)
+		c.expect(request(limit, key), want, 0)
+		c.pass(time.Minute)
+	}
+}

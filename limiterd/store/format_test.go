@@ -25,6 +25,8 @@ var storedFormat = map[string]string{
 		"0d742dff312640" + "0000d693a400" + "0d742ed5c4ca40" + "000000000004" + "0d742d2c21c700",
 	// The tally of that limit's new keys.
 	"weir:1:{shop}:AAAAAAAAAAU:keys": "00" + "000000000001" + "0d742d2c21c700",
+	// And of its bans.
+	"weir:1:{shop}:AAAAAAAAAAU:bans": "00" + "000000000001" + "0d742dff312640",
 }
 
 func TestTheStoredFormat(t *testing.T) {

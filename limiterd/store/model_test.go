@@ -40,7 +40,15 @@ type meter interface {
 	usage(r rule) (used, reset int64)
 }
 
-type fixedModel struct{ start, used int64 }
+type fixedModel struct{ start, used, leased int64 }
+
+func (m *fixedModel) lease(r rule, size int64) wire.Code {
+	if m.used == 0 || m.leased+size > r.LeasePool || r.count-m.used-size < 10*r.LeasePool {
+		return wire.Over
+	}
+	m.used, m.leased = m.used+size, m.leased+size
+	return wire.Fits
+}
 
 func (m *fixedModel) advance(r rule) {
 	if r.now >= m.start+r.period {
@@ -69,7 +77,7 @@ func (m *fixedModel) settle(r rule, s wire.Settlement, _ bool) {
 	if s.Amount > s.Reserved {
 		m.charge(r, s.Amount-s.Reserved)
 	} else if m.start != 0 && s.Receipt >= m.start {
-		m.used -= s.Reserved - s.Amount
+		m.used, m.leased = m.used-(s.Reserved-s.Amount), max(m.leased-s.Reserved, 0)
 	}
 }
 
@@ -228,6 +236,7 @@ func (k *keyModel) check(r rule, c wire.Charge) (wire.Code, int64) {
 	}
 	wait := k.wait(r, c.Amount)
 	used, _ := k.usage(r)
+	fixed, isFixed := k.meter.(*fixedModel)
 	mayHold := r.Algorithm == snapshot.TokenBucket && c.Flags&wire.NoDelay == 0
 	switch {
 	case c.Amount > r.burst:
@@ -244,7 +253,7 @@ func (k *keyModel) check(r rule, c wire.Charge) (wire.Code, int64) {
 		k.bannedUntil = r.now + max(wait, k.banLength)
 		k.banForgotten = k.bannedUntil + r.Ban.Max.Microseconds()
 		return wire.Banned, k.bannedUntil - r.now
-	case k.unsettled() > 0:
+	case k.unsettled() > 0, isFixed && fixed.leased > 0:
 		return wire.OverForNow, wait
 	}
 	return wire.Over, wait
@@ -290,6 +299,15 @@ func (m *model) settle(s wire.Settlement, holder uint64, now int64) {
 
 // decide answers the charges of one request, and returns those that were spent.
 func (m *model) decide(charges []wire.Charge, holder uint64, now int64) (answers []wire.Answer, spent []wire.Charge) {
+	if c := charges[0]; c.Flags&wire.Lease != 0 {
+		k, r := m.look(c, holder, now)
+		code := k.meter.(*fixedModel).lease(r, c.Amount)
+		if code == wire.Fits {
+			spent = charges
+		}
+		used, reset := k.usage(r)
+		return []wire.Answer{{Code: code, Remaining: max(r.burst-used, 0), Reset: time.Duration(reset) * time.Microsecond}}, spent
+	}
 	enforcedFit, allFit := true, true
 	for _, c := range charges {
 		k, r := m.look(c, holder, now)

@@ -78,6 +78,7 @@ func drawLimits(t *rapid.T, mix []snapshot.Algorithm) (limits []*snapshot.Limit)
 			limit.MaxDelay = min(somePeriod.Draw(t, "max delay"), time.Minute)
 		}
 		limit.Quota, limit.Overrides = drawQuota(t, limit), []snapshot.Override{{Quota: drawQuota(t, limit)}}
+		limit.LeasePool = limit.Count / 11
 		limits = append(limits, limit)
 	}
 	return limits
@@ -109,6 +110,11 @@ func drawAmount(t *rapid.T, burst int64) int64 {
 
 func (l *timeline) drawRequest(t *rapid.T) (charges []wire.Charge) {
 	key := rapid.IntRange(0, 1).Draw(t, "key")
+	if limit := l.sorted[0]; limit.Algorithm == snapshot.FixedWindow && !limit.Provisional() && oneIn(t, 3, "leases") {
+		lease := costing(drawAmount(t, limit.LeasePool/2), request(limit, key))
+		lease.Flags |= wire.Lease
+		return []wire.Charge{lease}
+	}
 	for _, limit := range rapid.SliceOfNDistinct(rapid.SampledFrom(l.sorted), 1, len(l.sorted), rapid.ID).Draw(t, "limits") {
 		charge := request(limit, key)
 		charge.Tier = uint8(bit(oneIn(t, 5, "override")))

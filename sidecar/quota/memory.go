@@ -33,6 +33,8 @@ type memo struct {
 	trustedTo, retryAt, resetAt time.Duration
 	code                        wire.Code
 	handedOver                  bool
+	// streak counts the requests that have passed in quick succession.
+	streak int16
 }
 
 func newMemory() memory {
@@ -63,15 +65,19 @@ func (m *memory) find(ask *Ask) (known *memo, found bool) {
 	return &pair[1], false
 }
 
-// note keeps the answer to an ask that was sent at one time and answered at another.
-func (m *memory) note(ask *Ask, sent, now time.Duration) {
+// note keeps the answer to an ask that was sent at one time and answered at another. It reports whether the key is busy.
+func (m *memory) note(ask *Ask, sent, now time.Duration) (busy bool) {
 	if ask.Limit.Algorithm == snapshot.Concurrency {
-		return
+		return false
 	}
-	known, _ := m.find(ask)
-	*known = memo{terms: ask.terms(), key: ask.Key, remaining: ask.Remaining, retryAt: now, resetAt: now + ask.Reset, code: ask.Code}
+	known, found := m.find(ask)
+	var streak int16
+	if found && !ask.Over() && now-known.retryAt < busyGap {
+		streak = min(known.streak+1, busyStreak)
+	}
+	*known = memo{terms: ask.terms(), key: ask.Key, remaining: ask.Remaining, retryAt: now, resetAt: now + ask.Reset, code: ask.Code, streak: streak}
 	if !ask.Refuses() {
-		return
+		return streak == busyStreak
 	}
 	trust := trustFor
 	if ask.Code == wire.OverForNow {
@@ -79,6 +85,14 @@ func (m *memory) note(ask *Ask, sent, now time.Duration) {
 	}
 	// The store's clock was read somewhere between the two times: refuse by the earlier, and promise by the later.
 	known.retryAt, known.trustedTo = now+ask.Wait, sent+min(ask.Wait-ask.earlyBy(), trust)
+	return false
+}
+
+// coolOff keeps a key from counting as busy for a while, after a lease was of no use.
+func (m *memory) coolOff(ask *Ask) {
+	if known, found := m.find(ask); found {
+		known.streak = -32 * busyStreak
+	}
 }
 
 // earlyBy is how long before it has room the limit takes a request, to hold it.

@@ -31,6 +31,7 @@ type Client struct {
 	memory      memory
 	buckets     buckets
 	slots       slots
+	leases      leases
 	stats       Stats
 }
 
@@ -45,13 +46,14 @@ type Stats struct {
 	Fallbacks uint64
 	// Crowded are the requests limited in the pod because their limit had too many keys.
 	Crowded uint64
+	Leases  uint64
 }
 
 // New returns a client with no stream yet. Run must be running for it to use one.
 func New(log *slog.Logger) *Client {
 	return &Client{
 		log: log, epoch: time.Now(), wake: make(chan struct{}, 1),
-		memory: newMemory(), buckets: buckets{}, slots: newSlots(),
+		memory: newMemory(), buckets: buckets{}, slots: newSlots(), leases: leases{held: map[leaseKey]*lease{}},
 	}
 }
 
@@ -80,6 +82,9 @@ func (c *Client) Take(t *Ticket) {
 
 // start answers what it can at once, and reports whether the rest must wait for the store.
 func (c *Client) start(t *Ticket, now time.Duration) (waits bool) {
+	if c.spendLeases(t, now) {
+		return false
+	}
 	perPod := false
 	for i := range t.Asks {
 		if ask := &t.Asks[i]; ask.Limit.PerPod {
@@ -119,12 +124,19 @@ func (c *Client) settle(ask *Ask, amount int64) {
 	switch {
 	case ask.Limit.Algorithm == snapshot.Concurrency:
 		c.slots.change(ask, -ask.cost, true)
+		c.nudge()
 	case ask.Basis == Local:
 		c.buckets.settle(ask, amount, c.now())
-		return
-	case len(c.settlements) < maxSettlements:
+	default:
+		c.correct(ask, ask.cost, amount)
+	}
+}
+
+// correct tells the store that what it reserved came to amount.
+func (c *Client) correct(ask *Ask, reserved, amount int64) {
+	if len(c.settlements) < maxSettlements {
 		c.memory.doubt(ask)
-		settlement := wire.Settlement{Charge: ask.charge(), Reserved: ask.cost, Receipt: ask.receipt}
+		settlement := wire.Settlement{Charge: ask.charge(), Reserved: reserved, Receipt: ask.receipt}
 		settlement.Amount = amount
 		c.settlements = append(c.settlements, settlement)
 	}

@@ -31,7 +31,9 @@ func (c *Client) Deliver(stream Stream, payload []byte) error {
 	first, request := 0, 0
 	for i := range f.asks {
 		f.asks[i].Basis, f.asks[i].Answer = Shared, f.reply.Answers[i]
-		if f.batch.Charges[i].Flags&wire.Last != 0 {
+		if f.asks[i].lease != nil {
+			c.landLease(&f.asks[i], now)
+		} else if f.batch.Charges[i].Flags&wire.Last != 0 {
 			c.land(f.tickets[request], f.asks[first:i+1], now)
 			first, request = i+1, request+1
 		}
@@ -65,7 +67,9 @@ func (c *Client) land(t *Ticket, answered []Ask, now time.Duration) {
 		if ask.Code == wire.Unknown || ask.Code == wire.Crowded {
 			continue
 		}
-		c.memory.note(ask, c.flight.sent, now)
+		if c.memory.note(ask, c.flight.sent, now) && ask.Limit.LeasePool > 0 {
+			c.apply(ask, firstLease*ask.cost)
+		}
 		ask.spent = !refused && !crowded && !ask.twin && (!shadowed || !ask.Limit.Shadow)
 		ask.receipt = c.flight.reply.Receipt
 		if ask.spent && ask.Limit.Algorithm == snapshot.Concurrency {
@@ -124,6 +128,8 @@ func (c *Client) fail(cause string, now time.Duration) {
 	for i := range c.flight.asks {
 		if ask := &c.flight.asks[i]; ask.Limit.Algorithm == snapshot.Concurrency {
 			c.slots.change(ask, 0, true)
+		} else if ask.lease != nil {
+			delete(c.leases.held, ask.leaseKey())
 		}
 	}
 	c.missed(cause, now)

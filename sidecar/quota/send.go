@@ -74,7 +74,7 @@ func (c *Client) nudge() {
 }
 
 func (c *Client) hasNews() bool {
-	return c.breaker.probeDue || (!c.breaker.open() && len(c.queue)+len(c.settlements)+len(c.slots.untold) > 0)
+	return c.breaker.probeDue || (!c.breaker.open() && len(c.queue)+len(c.settlements)+len(c.slots.untold)+len(c.leases.wanted) > 0)
 }
 
 // Run sends batches until ctx ends.
@@ -119,6 +119,9 @@ func (c *Client) board(frame []byte) (Stream, []byte) {
 			f.add(t)
 		}
 		c.queue = slices.Delete(c.queue, 0, len(f.tickets))
+		if len(f.asks) <= maxBatch {
+			c.leases.board(f)
+		}
 	}
 	return f.stream, f.batch.AppendFrame(frame)
 }
@@ -143,6 +146,22 @@ func (f *flight) add(t *Ticket) {
 	}
 	f.batch.Charges[len(f.batch.Charges)-1].Flags |= wire.Last
 	f.tickets, f.deadline = append(f.tickets, t), max(f.deadline, t.deadline)
+}
+
+// Flush returns the leases, and waits a moment for the store to hear of that and of all else that is settled.
+func (c *Client) Flush() {
+	for start := time.Now(); time.Since(start) < time.Second && !c.flushed(); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (c *Client) flushed() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, l := range c.leases.held {
+		c.endLease(l)
+	}
+	return c.stream == nil || (c.flight.stream == nil && !c.hasNews())
 }
 
 func (c *Client) keepHouse(ctx context.Context) {

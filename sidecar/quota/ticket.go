@@ -49,6 +49,8 @@ type Ask struct {
 	// spent is set while the cost stands charged, and receipt is the store's for it.
 	spent   bool
 	receipt int64
+	// lease is set on the ask that applies for one.
+	lease *lease
 }
 
 // counter is one key of one family of counters.

@@ -47,6 +47,10 @@ func NewClient(t testing.TB, protocol Protocol, address string) *Client {
 	transport := &http.Transport{Protocols: new(http.Protocols), DisableCompression: true, MaxIdleConnsPerHost: 1024, ExpectContinueTimeout: Patience}
 	transport.Protocols.SetHTTP1(protocol == HTTP1)
 	transport.Protocols.SetUnencryptedHTTP2(protocol == HTTP2)
+	if protocol == HTTP2 {
+		// Or a cold client dials once for each request that waits.
+		transport.MaxConnsPerHost = 8
+	}
 	t.Cleanup(transport.CloseIdleConnections)
 	return &Client{HTTP: &http.Client{Transport: transport, Timeout: 2 * Patience}, URL: "http://" + address, t: t}
 }
