@@ -21,6 +21,8 @@ type Sidecar struct {
 	Addr string
 	// Stop drains it and returns once it has ended.
 	Stop func()
+	// Kill ends its stream first, so that it settles nothing.
+	Kill func()
 
 	service  string
 	assigned atomic.Pointer[snapshot.Assignment]
@@ -59,6 +61,10 @@ func (r *Rig) SidecarOf(service, app string, daemons ...string) *Sidecar {
 		s.stopped.Store(true)
 		stopServing()
 		stopStream()
+	}
+	s.Kill = func() {
+		stopStream()
+		s.Stop()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
