@@ -21,7 +21,7 @@ CONTROLLER_GEN := $(TOOL_CACHE)/$(CONTROLLER_GEN_VERSION)/controller-gen
 GOLANGCI_LINT := $(TOOL_CACHE)/$(GOLANGCI_LINT_VERSION)/golangci-lint
 WITH_TOOLS = PATH="$(or $(K8S_BIN),$(CURDIR)/.tools/bin):$$PATH:/usr/sbin"
 
-.PHONY: help build run test test-integration e2e demo demo-down bench setup generate lint image-programs image push dist clean
+.PHONY: help build run test test-integration e2e soak demo demo-down bench setup generate lint image-programs image push dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s%s\n", $$1, $$2}' Makefile
@@ -41,6 +41,9 @@ test-integration: setup ## Run those and the tests on real Redis and network nam
 
 e2e: setup ## Run the cluster tests on a throwaway local cluster (root)
 	$(WITH_TOOLS) hack/e2e $(ARGS)
+
+soak: setup ## Run each fault ten times with a new seed, then the sidecar's memory test for 20 minutes
+	$(WITH_TOOLS) go test -tags integration -count=1 -v -timeout 1h ./test/faults -seed $$(date +%s) -rounds 10 -soak 20m -keys 10000000
 
 demo: setup ## Start a local cluster with a limited app, and leave it running (root)
 	$(WITH_TOOLS) hack/demo up

@@ -202,6 +202,7 @@ func (r *Rig) Daemon(options store.Options) *Daemon {
 			r.t.Error(err)
 		}
 	})
+	r.t.Cleanup(listener.closeAll) // At the end no sidecar has anywhere to move to.
 	return &Daemon{Server: server, Addr: listener.Addr().String(), Stop: stop, listener: listener}
 }
 
