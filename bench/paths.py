@@ -88,12 +88,12 @@ def backends(work):
         with open(f"{work}/{name}", "wb") as f:
             f.write(content)
     os.chmod(work, 0o755)
-    common = f"sendfile on; open_file_cache max=10; client_max_body_size 0; root {work};"
+    common = f"output_buffers 2 256k; open_file_cache max=10; client_max_body_size 0; root {work};"
     http1 = f"""{common} server {{ listen 127.0.0.1:{BACKEND} backlog=4096; location / {{ return 200 "ok"; }}
       location /api/file/ {{ alias {work}/; }} location /api/usage {{ return 200 '{{"text": "ok", "usage": {{"total": 3}}}}'; }}
       location /api/sink {{ content_by_lua_block {{ local body = ngx.req.socket() while body:receiveany(65536) do end ngx.print("ok") }} }} }}"""
     http2 = f"""{common} server {{ listen 127.0.0.1:{BACKEND} http2; error_page 405 =200 /reply; location /api {{ return 405; }}
-      location = /reply {{ sendfile off; default_type application/grpc; add_trailer grpc-status 0; }} }}"""
+      location = /reply {{ default_type application/grpc; add_trailer grpc-status 0; }} }}"""
     return http1, http2
 
 
