@@ -50,5 +50,9 @@ func take(account *atomic.Int64, bytes, most int64) bool {
 	return true
 }
 
+// Ample reports whether there is room for extras that only add speed. They get half of the
+// extras' share, so that they never shut out those that a request cannot do without.
+func (b *Budget) Ample() bool { return b.extras.Load() < b.size/4 }
+
 // Tight reports whether over half of the budget is in use.
 func (b *Budget) Tight() bool { return b.used.Load() > b.size/2 }

@@ -86,7 +86,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 
 func (c *Conn) readSome(fd uintptr) bool {
 	if c.buffer == nil {
-		if !c.bulk || !c.acquire(largeSize) {
+		if !c.bulk || !c.budget.Ample() || !c.acquire(largeSize) {
 			c.acquire(smallSize)
 		}
 	}
