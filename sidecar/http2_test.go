@@ -248,6 +248,24 @@ func TestHeldStreamIsOvertakenAndCanBeCancelled(t *testing.T) {
 	server.expect("DATA 5 last=true kept")
 }
 
+func TestStreamThatALeavingAppNeverSawCanBeRetried(t *testing.T) {
+	t.Parallel()
+	for _, saysSo := range []bool{true, false} {
+		_, client, server := frameRig(t, []string{rig.Policy("body", `routes: [{name: all, limits: [{by: [body.a], count: 9, period: 1h}]}]`)})
+		client.request(1, false, "/", "expect=100-continue")
+		client.expect("HEADERS 1 :status=100")
+		if saysSo {
+			_ = server.WriteGoAway(0, http2.ErrCodeNo, nil)
+		}
+		_ = server.CloseWrite()
+		client.expect("RESET 1 REFUSED_STREAM")
+		if saysSo {
+			client.expect("GOAWAY 1 NO_ERROR")
+		}
+		client.expect("EOF")
+	}
+}
+
 func TestOpenHTTP2ConnectionIsSentAwayByANewPolicy(t *testing.T) {
 	t.Parallel()
 	r, client, server := frameRig(t, nil)

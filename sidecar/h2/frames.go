@@ -89,9 +89,15 @@ func (r *relay) goAway(from *peer, frame *http2.GoAwayFrame) {
 	_ = from.other.framer.WriteGoAway(last, frame.ErrCode, frame.DebugData())
 }
 
-// leave takes no more streams, and returns the last that was taken.
+// leave takes no more streams, and returns the last that was taken. Those that are still being
+// decided can no longer reach the app, so the client is told that it is safe to send them again.
 func (r *relay) leave() uint32 {
 	r.leaving = true
+	for _, s := range r.client.streams {
+		if !s.decided {
+			r.reset(s, http2.ErrCodeRefusedStream, nil)
+		}
+	}
 	return r.newestID
 }
 

@@ -140,7 +140,8 @@ func (r *relay) survive(from *peer, err error) bool {
 		_ = r.client.framer.WriteGoAway(r.newestID, http2.ErrCode(ofConnection), nil)
 		r.end()
 	case from == &r.app:
-		r.leaving, r.appEnded = true, true
+		r.leave()
+		r.appEnded = true
 		r.endIfSpent()
 	default:
 		r.end()

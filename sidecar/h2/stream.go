@@ -72,8 +72,6 @@ func (r *relay) decide(s *stream, head []hpack.HeaderField, tooLarge bool) {
 		e.Release()
 	case !passes:
 		r.answer(s)
-	case r.leaving:
-		r.reset(s, http2.ErrCodeRefusedStream, nil)
 	default:
 		r.open(s, head)
 	}
