@@ -172,6 +172,41 @@ func TestAppThatClosesDuringAHoldGetsTheRequestOnce(t *testing.T) {
 	client.hear(ok)
 }
 
+// The app takes the connection for idle while the sidecar answers on it, but the client does not.
+func TestRefusedClientOutlastsTheAppsIdleTimeout(t *testing.T) {
+	t.Parallel()
+	app := newRawApp(t)
+	_, sidecar := rig.Front(t, app.Addr().String(), roomy)
+	client, server := converse(t, app, sidecar.Addr, []turn{up(get("/")), down(ok)}, false)
+	client.say(get("/blocked"))
+	client.hearStatus(http.StatusTooManyRequests)
+	_ = server.CloseWrite()
+	server.hearEnd()
+
+	client.say(get("/blocked") + get("/"))
+	client.hearStatus(http.StatusTooManyRequests)
+	server = app.accept()
+	server.hear(get("/"))
+	server.say(ok)
+	client.hear(ok)
+	_ = server.Close()
+	client.hearEnd()
+}
+
+func TestPathOfManySegmentsIsPaidForWhileItsRequestLasts(t *testing.T) {
+	t.Parallel()
+	const segments, bytesEach = 30_000, 24
+	app := newRawApp(t)
+	_, sidecar := rig.Front(t, app.Addr().String(), roomy)
+	client, server := converse(t, app, sidecar.Addr, []turn{up(get(strings.Repeat("/a", segments)))}, false)
+	if used := sidecar.Metric("weir_sidecar_budget_used_bytes"); used < segments*bytesEach {
+		t.Errorf("only %.0f bytes are paid for", used)
+	}
+	server.say(ok)
+	client.hear(ok)
+	rig.Eventually(t, "the memory is given back", func() bool { return sidecar.Metric("weir_sidecar_budget_used_bytes") <= 40<<10 })
+}
+
 func TestAppThatIsDownResetsTheClient(t *testing.T) {
 	t.Parallel()
 	app := newRawApp(t)

@@ -23,8 +23,9 @@ import (
 const (
 	maxPipelined = 64
 	headTimeout  = 60 * time.Second
-	// idleTimeout is for a client with no app connection. Otherwise the app's own applies.
-	idleTimeout = 10 * time.Minute
+	// idleTimeout is for a client whose last request, if any, never reached the app. Otherwise the
+	// app's own applies. It outlasts the 10 minutes for which some load balancers keep a connection.
+	idleTimeout = 15 * time.Minute
 	// farewell is how long a client may go on sending after the app has closed.
 	farewell = 5 * time.Second
 )
@@ -41,9 +42,9 @@ type conn struct {
 	app *socket.Conn
 	// queue has the requests whose responses have not ended, in order.
 	queue []pending
-	// deciding is set from a request's head until it is queued or refused.
-	deciding bool
-	// lastApp says that the client's connection ends with the app's, even while deciding.
+	// unseen says that the app knows nothing of the client's latest request: it is being decided, or the sidecar answered it.
+	unseen bool
+	// lastApp says that the client's connection ends with the app's, even after an unseen request.
 	lastApp bool
 	// spokeHTTP is set while all that has passed was HTTP/1.
 	spokeHTTP bool
@@ -109,6 +110,7 @@ func Serve(l *link.Link) {
 func (c *conn) connect() *socket.Conn {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.unseen = false
 	return c.connectLocked()
 }
 
@@ -131,8 +133,8 @@ func (c *conn) connectLocked() *socket.Conn {
 func (c *conn) beginDeciding() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.deciding = !c.appEnded && !c.lost
-	return c.deciding
+	c.unseen = !c.appEnded && !c.lost
+	return c.unseen
 }
 
 // push queues a request, and returns the connection to send it on. The exchange is no longer the caller's.
@@ -142,7 +144,7 @@ func (c *conn) push(p pending) *socket.Conn {
 	for len(c.queue) >= maxPipelined {
 		c.changed.Wait()
 	}
-	c.deciding, c.spokeHTTP = false, true
+	c.unseen, c.spokeHTTP = false, true
 	if c.appEnded || c.connectLocked() == nil {
 		p.exchange.Release()
 		return nil
@@ -156,13 +158,13 @@ func (c *conn) push(p pending) *socket.Conn {
 }
 
 // awaitTurn waits for the responses that are due, and reports whether the sidecar can send one of its own.
-func (c *conn) awaitTurn(stillDeciding bool) bool {
+func (c *conn) awaitTurn() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for len(c.queue) > 0 {
 		c.changed.Wait()
 	}
-	c.deciding, c.idlesAlone = stillDeciding, c.app == nil
+	c.idlesAlone = c.unseen || c.app == nil
 	return !c.appEnded && !c.lost
 }
 

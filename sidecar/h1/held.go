@@ -80,7 +80,7 @@ func (c *conn) ReadBody(most int) ([]byte, error) {
 }
 
 func (c *conn) inviteBody() {
-	if c.message.expectsContinue && !c.held.continued && c.awaitTurn(true) {
+	if c.message.expectsContinue && !c.held.continued && c.awaitTurn() {
 		c.held.continued = true
 		_ = c.Client.Send([]byte("HTTP/1.1 100 Continue\r\n\r\n")) // The read that follows fails too.
 	}

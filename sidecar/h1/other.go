@@ -94,7 +94,7 @@ func (c *conn) relayOpaque(offersTLS bool) {
 
 // tunnels waits for the answer to an Upgrade or a CONNECT, and reports whether it opened a tunnel.
 func (c *conn) tunnels() bool {
-	c.awaitTurn(false)
+	c.awaitTurn()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.maySwitch, c.atStart = false, c.switched == toUnknown

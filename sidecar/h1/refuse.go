@@ -50,7 +50,7 @@ func (c *conn) respond(e *decide.Exchange, keepAlive bool) bool {
 		out = append(out, "Connection: keep-alive\r\n"...)
 	}
 	e.Scratch = append(append(out, "\r\n"...), e.Content...)
-	sent := c.awaitTurn(false) && c.Client.Send(e.Scratch) == nil
+	sent := c.awaitTurn() && c.Client.Send(e.Scratch) == nil
 	e.Release()
 	if sent && keepAlive {
 		return true

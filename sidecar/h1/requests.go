@@ -21,7 +21,7 @@ type requestSide struct {
 	atStart bool
 	// maySwitch says that the last response decides what the next bytes are.
 	maySwitch bool
-	// idlesAlone says that there is no app connection to time the client out.
+	// idlesAlone says that the app will not time the client out.
 	idlesAlone bool
 	timed      bool
 	held       heldBody
@@ -180,7 +180,7 @@ func (c *conn) relayBody(app *socket.Conn) bool {
 func (c *conn) hangUp() {
 	c.mu.Lock()
 	app := c.app
-	c.deciding = false
+	c.unseen = false
 	c.mu.Unlock()
 	if app == nil {
 		c.Client.CloseWrite()

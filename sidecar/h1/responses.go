@@ -40,15 +40,15 @@ func (c *conn) relayResponses(app *socket.Conn) {
 
 // front returns the request that the app's next bytes answer, if any.
 //
-// An app that gives up an idle connection while a request is being decided or held has been sent
-// none of it. That connection is retired without a word to the client, and the request gets another.
+// While requests are decided, held or refused, the app takes a busy connection for an idle one. If it
+// gives that up, it is retired without a word to the client, and the next request to pass gets another.
 func (c *conn) front(next []byte) (p pending, retired bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
 	case len(c.queue) > 0:
 		return c.queue[0], false
-	case c.deciding && !c.lastApp:
+	case c.unseen && !c.lastApp:
 		c.app = nil
 		return p, true
 	case c.tls == tlsOffered && len(next) > 0:
@@ -156,7 +156,8 @@ func (c *conn) relayContent(app *socket.Conn, e *decide.Exchange, h *head, b *bo
 }
 
 func (c *conn) sendAmended(e *decide.Exchange, h *head, response []byte) error {
-	out := append(e.Scratch[:0], response[:h.fieldsEnd]...)
+	out := e.Scratch[:0]
+	out = append(out, response[:h.fieldsEnd]...)
 	superseded := func(field match.Field) bool { return e.Supersedes(&field) }
 	if slices.ContainsFunc(h.fields, superseded) {
 		out = out[:h.fieldsStart]
