@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"iter"
+	"net/http"
 	"sync"
 
 	"weir.dev/weir/internal/snapshot"
@@ -50,7 +51,9 @@ type Exchange struct {
 	remaining int64
 	// paid is what the exchange owes the budget.
 	paid int
-	tab  *tab
+	// paidForHead is owed beside that, until Release.
+	paidForHead int
+	tab         *tab
 }
 
 var exchanges = sync.Pool{New: func() any { return new(Exchange) }}
@@ -66,6 +69,10 @@ func (d *Decider) Begin() *Exchange {
 // Release ends the exchange, which must not be used again.
 func (e *Exchange) Release() {
 	e.Done()
+	if e.paidForHead > 0 {
+		e.decider.budget.Give(e.paidForHead)
+		e.paidForHead = 0
+	}
 	e.decider.pending.Add(-1)
 	if e.Oversized() || cap(e.limits) > 64 || cap(e.Scratch) > 16<<10 {
 		return
@@ -85,6 +92,19 @@ func (e *Exchange) LineFields() iter.Seq2[[]byte, []byte] {
 			}
 		}
 	}
+}
+
+// freeWorkingBytes is more than any ordinary head takes to match.
+const freeWorkingBytes = 32 << 10
+
+// payForHead reports false if it has answered the request instead.
+func (e *Exchange) payForHead(size int) bool {
+	if !e.decider.budget.Take(size - e.paidForHead) {
+		e.Fail(http.StatusServiceUnavailable, "Too many large requests are under way. Try again.")
+		return false
+	}
+	e.paidForHead = size
+	return true
 }
 
 func (e *Exchange) pay(bytes int) bool {

@@ -122,6 +122,13 @@ func (r *Request) Oversized() bool {
 	return cap(r.text) > 4<<10 || cap(r.Fields) > 128 || cap(r.segments)+cap(r.values) > 256 || r.Body != nil
 }
 
+// WorkingBytes is roughly what the request holds beside its own bytes. A path of many short
+// segments takes many times its length.
+func (r *Request) WorkingBytes() int {
+	const sliceBytes = 24
+	return cap(r.text) + sliceBytes*(2*cap(r.Fields)+cap(r.segments)+cap(r.values))
+}
+
 // preflight reports whether the request is a browser's CORS preflight.
 func (r *Request) preflight() bool {
 	return string(r.Method) == "OPTIONS" && Value(r.Fields, "origin") != nil && Value(r.Fields, "access-control-request-method") != nil
