@@ -233,7 +233,7 @@ func TestMissingAndRepeatedValues(t *testing.T) {
 		}
 		expect(t, client.Get("/shared", "K: 1", "K: 2", "K: 3", "K: 4", "K: 5", "K: 6", "K: 7", "K: 8", "K: 9"), 400)
 		expect(t, client.Get("/skip"), 200)
-		if refusal := client.Get("/refuse"); refusal.StatusCode != 429 || !strings.Contains(refusal.Text, "header.k") {
+		if refusal := client.Get("/refuse"); refusal.StatusCode != http.StatusTooManyRequests || !strings.Contains(refusal.Text, "header.k") {
 			t.Errorf("got %d %s", refusal.StatusCode, refusal.Text)
 		}
 	})
@@ -248,7 +248,7 @@ func TestCallersAndTrustedNamespaces(t *testing.T) {
 	expectPassing(t, client, 1, "/ip", "X-Forwarded-For: 203.0.113.1")
 	expectPassing(t, client, 0, "/ip", "X-Forwarded-For: 203.0.113.2")
 	r.AddPod("127.0.0.1", "ingress", "edge")
-	rig.Eventually(t, "the new pod is trusted", func() bool { return client.Get("/ip", "X-Forwarded-For: 203.0.113.2").StatusCode == 200 })
+	rig.Eventually(t, "the new pod is trusted", func() bool { return client.Get("/ip", "X-Forwarded-For: 203.0.113.2").StatusCode == http.StatusOK })
 	expectPassing(t, client, 1, "/ip", "X-Forwarded-For: 203.0.113.3")
 	expectPassing(t, client, 3, "/caller")
 }

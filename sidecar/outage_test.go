@@ -47,7 +47,7 @@ func TestLocalModeEnforcesAShareAndRefillsNothing(t *testing.T) {
 		{name: ban, path: /ban, limits: [{by: [path], count: 1, period: 200ms, ban: {duration: 1h}}]}]`)
 	expectPassing(t, o.client, 20, "/window?k=spent")
 	passing(t, o.client, 12, "/window?k=begun")
-	rig.Eventually(t, "the key is banned", func() bool { return o.client.Get("/ban").StatusCode == 429 })
+	rig.Eventually(t, "the key is banned", func() bool { return o.client.Get("/ban").StatusCode == http.StatusTooManyRequests })
 	o.begin(t)
 
 	expectPassing(t, o.client, 5, "/window?k=new")

@@ -106,7 +106,9 @@ func converse(t *testing.T, app rawApp, address string, turns []turn, drip bool)
 				(*from).say(rest[:1])
 				time.Sleep(50 * time.Microsecond)
 			}
-			if (*from).say(rest); server == nil {
+			// A long text may not fit in the kernel's buffers. If the write fails, so does hear.
+			go func(sender *rawConn) { _, _ = sender.Write([]byte(rest)) }(*from)
+			if server == nil {
 				server = app.accept()
 			}
 			(*to).hear(turn.text)
