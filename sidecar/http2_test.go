@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
@@ -213,6 +214,32 @@ func TestFramesKeepTheirMeaning(t *testing.T) {
 	client.expect("GOAWAY 9 NO_ERROR bye")
 	server.head(3, true, ":status=204")
 	client.expect("HEADERS 7 :status=204")
+}
+
+// curl 7.88 drops a response that comes together with its stream's reset.
+func TestEarlyAnswerComesWellBeforeTheUploadIsStopped(t *testing.T) {
+	t.Parallel()
+	_, client, server := frameRig(t, []string{roomy})
+	expectLateReset := func(want string, since time.Time) {
+		t.Helper()
+		if client.expect(want); time.Since(since) < 100*time.Millisecond {
+			t.Errorf("%s came after only %v", want, time.Since(since))
+		}
+	}
+	start := time.Now()
+	client.request(1, false, "/blocked")
+	client.expect("HEADERS 1 :status=429")
+	client.expect("DATA 1 last=true")
+	_ = client.WriteData(1, false, []byte("unread"))
+	expectLateReset("RESET 1 NO_ERROR", start)
+
+	client.request(3, false, "/")
+	server.expect("HEADERS 1")
+	start = time.Now()
+	server.head(1, true, ":status=413")
+	_ = server.WriteRSTStream(1, http2.ErrCodeNo)
+	client.expect("HEADERS 3 :status=413")
+	expectLateReset("RESET 3 NO_ERROR", start)
 }
 
 func TestWholeResponseOutlivesTheAppThatSentIt(t *testing.T) {

@@ -48,7 +48,7 @@ func (r *relay) data(s *stream, from *peer, frame *http2.DataFrame) error {
 			s.exchange.Done()
 		}
 	} else if s.decided && f.id == 0 {
-		return nil
+		content = nil
 	}
 	if len(f.queue) == 0 && f.id != 0 {
 		content = content[f.send(to, content):]
@@ -95,7 +95,9 @@ func (f *flow) send(to *peer, content []byte) (sent int) {
 func (r *relay) flush(s *stream, to *peer) {
 	f := r.flowTo(s, to)
 	if f.id == 0 {
-		if !s.decided {
+		if s.decided {
+			r.finish(s)
+		} else {
 			s.notify()
 			r.grantBody(s)
 		}

@@ -159,6 +159,11 @@ func (r *relay) endIfSpent() {
 			return
 		}
 	}
+	for _, s := range r.client.streams {
+		if s.partingTimer != nil {
+			r.part(s)
+		}
+	}
 	r.end()
 }
 

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
@@ -16,6 +17,10 @@ import (
 // What a stream pays the budget while it is open, and beyond its head while it is decided.
 const streamPrice, decisionPrice = 2 << 10, 8 << 10
 
+// partingPause is how long a client may go on uploading after its whole response. Some, such as
+// curl 7.88, drop a response if the stream's reset comes with it.
+const partingPause = 250 * time.Millisecond
+
 type stream struct {
 	relay           *relay
 	toClient, toApp flow
@@ -24,7 +29,8 @@ type stream struct {
 	decided, responded bool
 	removed            bool
 	// parting is the code with which to reset the client's stream after the response, if the app does not have it.
-	parting http2.ErrCode
+	parting      http2.ErrCode
+	partingTimer *time.Timer
 	waiter
 }
 
@@ -194,12 +200,30 @@ func (r *relay) finish(s *stream) {
 	switch {
 	case !s.toClient.closed:
 	case s.toApp.id == 0 && !s.toApp.last:
-		_ = r.client.framer.WriteRSTStream(s.toClient.id, s.parting)
-		r.remove(s)
+		r.partSoon(s)
 	case s.toApp.id == 0 || s.toApp.closed:
 		r.remove(s)
 	}
 	r.endIfSpent()
+}
+
+func (r *relay) partSoon(s *stream) {
+	if s.partingTimer != nil {
+		return
+	}
+	s.partingTimer = time.AfterFunc(partingPause, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if !s.removed {
+			r.part(s)
+		}
+	})
+}
+
+// part stops an upload that nobody reads.
+func (r *relay) part(s *stream) {
+	_ = r.client.framer.WriteRSTStream(s.toClient.id, s.parting)
+	r.remove(s)
 }
 
 // reset ends a stream at both peers, but for the one that asked, if any.
@@ -235,6 +259,9 @@ func (r *relay) remove(s *stream) {
 	delete(r.client.blocked, s)
 	r.dequeue(&s.toClient, len(s.toClient.queue))
 	r.Budget.Give(streamPrice)
+	if s.partingTimer != nil {
+		s.partingTimer.Stop()
+	}
 	if s.removed = true; s.decided {
 		s.exchange.Release()
 	} else {
