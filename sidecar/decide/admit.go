@@ -25,6 +25,9 @@ func (e *Exchange) Admit(port uint16, framing Framing) bool {
 			return true
 		}
 		matched := rules.table.Match(&e.Request)
+		if size := e.WorkingBytes(); size > freeWorkingBytes && !e.payForHead(size) {
+			return false
+		}
 		if len(matched) == 0 {
 			return true
 		}
