@@ -167,13 +167,13 @@ func (c *Client) flushed() bool {
 func (c *Client) keepHouse(ctx context.Context) {
 	ticker := time.NewTicker(tickEvery)
 	defer ticker.Stop()
-	for ticks := time.Duration(1); ; ticks++ {
+	for age := tickEvery; ; age += tickEvery {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
 		}
-		if dead := c.tick(ticks * tickEvery); dead != nil {
+		if dead := c.tick(age); dead != nil {
 			_ = dead.Close()
 		}
 	}
