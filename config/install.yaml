@@ -72,6 +72,66 @@ spec:
   resources:
     requests: {storage: "4Gi"}
 ---
+# Source: weir/templates/calls.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ratelimitactions.weir.dev
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/component: operator
+spec:
+  group: weir.dev
+  names: {kind: RateLimitAction, listKind: RateLimitActionList, plural: ratelimitactions, singular: ratelimitaction}
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: Carries one call of the weir command, and its answer. It is not for manifests.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [verb, input]
+              properties:
+                verb: {type: string}
+                input: {type: string}
+            outputs: {type: array, items: {type: string}}
+---
+# Source: weir/templates/calls.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: ratelimitqueries.weir.dev
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/component: operator
+spec:
+  group: weir.dev
+  names: {kind: RateLimitQuery, listKind: RateLimitQueryList, plural: ratelimitqueries, singular: ratelimitquery}
+  scope: Namespaced
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema:
+          description: Carries one call of the weir command, and its answer. It is not for manifests.
+          type: object
+          required: [spec]
+          properties:
+            spec:
+              type: object
+              required: [verb, input]
+              properties:
+                verb: {type: string}
+                input: {type: string}
+            outputs: {type: array, items: {type: string}}
+---
 # Source: weir/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -117,6 +177,8 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [weir.dev], resources: [ratelimitpolicies], verbs: [get, list, watch]}
+  # A query changes nothing, and is never stored.
+  - {apiGroups: [weir.dev], resources: [ratelimitqueries], verbs: [create]}
 ---
 # Source: weir/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -129,6 +191,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - {apiGroups: [weir.dev], resources: [ratelimitpolicies], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [weir.dev], resources: [ratelimitactions], verbs: [create, delete]}
 ---
 # Source: weir/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -558,6 +621,16 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: weir.dev/inject, operator: In, values: [enabled]}
+  # Answers the CLI.
+  - name: calls.weir.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: weir-operator, namespace: "weir-system", port: 443, path: /call}
+    rules:
+      - {apiGroups: [weir.dev], apiVersions: [v1alpha1], resources: [ratelimitqueries, ratelimitactions], operations: [CREATE], scope: Namespaced}
 ---
 # Source: weir/templates/webhooks.yaml
 apiVersion: admissionregistration.k8s.io/v1

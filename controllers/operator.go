@@ -76,10 +76,14 @@ func Run(ctx context.Context, api *rest.Config, options Options) error {
 	mgr.GetWebhookServer().Register("/inject", webhook.NewInjector(injection))
 	mgr.GetWebhookServer().Register("/validate", webhook.NewValidator(mgr.GetAPIReader()))
 
-	status := newStatusReconciler(mgr, view, newAckPoller(view, credentials, options), options)
+	poller := newAckPoller(view, credentials, options)
+	mgr.GetWebhookServer().Register("/call", newCallWebhook(poller, mgr.GetClient()))
+
+	status := newStatusReconciler(mgr, view, poller, options)
 	snapshots := &snapshotReconciler{client: mgr.GetClient(), namespace: options.Namespace, publish: status.setPlan}
 	err = errors.Join(
 		mgr.Add(view),
+		registerMetrics(mgr),
 		credentials.register(mgr),
 		snapshots.register(ctx, mgr),
 		status.register(mgr),

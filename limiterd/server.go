@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/limiterd/store"
 )
@@ -26,6 +28,11 @@ type Server struct {
 	directory Directory
 	store     *store.Store
 	log       *slog.Logger
+	metrics   metrics
+
+	greetings, podStreams tally
+	// complaints keeps a flood of bad streams from flooding the log.
+	complaints rate.Sometimes
 
 	mu       sync.Mutex
 	acks     map[*stream]wire.Ack
@@ -34,7 +41,7 @@ type Server struct {
 
 // NewServer returns a server for the sidecars that directory knows.
 func NewServer(directory Directory, counters *store.Store, log *slog.Logger) *Server {
-	return &Server{directory: directory, store: counters, log: log, acks: map[*stream]wire.Ack{}}
+	return &Server{directory: directory, store: counters, log: log, complaints: rate.Sometimes{First: 20, Interval: time.Second}, metrics: newMetrics(), acks: map[*stream]wire.Ack{}}
 }
 
 // Serve accepts streams until ctx ends. It then asks the sidecars to move to another

@@ -17,8 +17,10 @@ import (
 
 const (
 	helloTimeout = 10 * time.Second
-	// quietTimeout ends the stream of a sidecar that has died or stopped reading. A live one is never this quiet.
-	quietTimeout = 30 * time.Second
+	// quietTimeout ends the stream of a sidecar that has died or stopped reading. It is three of
+	// a live one's keep-alives, and comes on top of the time that a batch may take.
+	quietTimeout = 9 * time.Second
+	quietTick    = 2 * time.Second
 	// minStoreTimeout outlasts a sidecar's own, as a call that times out costs its connection to Redis.
 	minStoreTimeout = time.Second
 )
@@ -33,6 +35,7 @@ type stream struct {
 	// heard is set by each frame, and cleared by the watch for quiet streams.
 	heard   atomic.Bool
 	writing sync.Mutex
+	sample  atomic.Pointer[awaitedSample]
 
 	session *store.Session
 	batch   wire.Batch
@@ -51,15 +54,30 @@ func (s *Server) serveStream(stopping context.Context, conn net.Conn) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer cancel()
+	host := hostOf(conn)
+	if !s.greetings.enter(host, maxGreetings) {
+		s.complaints.Do(func() {
+			s.log.Warn("refused a stream: its address has too many that are not identified yet", "from", host)
+		})
+		return
+	}
 	st := &stream{server: s, conn: conn, frames: wire.NewReader(conn)}
 	st.grant.Store(&grant{timeout: minStoreTimeout})
 
 	abandon := context.AfterFunc(stopping, cancel)
 	hello, err := st.greet(ctx)
+	s.greetings.leave(host)
+	if uid := st.peer.UID; err == nil && uid != "" {
+		if s.podStreams.enter(uid, maxPodStreams) {
+			defer s.podStreams.leave(uid)
+		} else {
+			err = fmt.Errorf("pod %s/%s has %d streams already", st.peer.Namespace, st.peer.Pod, maxPodStreams)
+		}
+	}
 	if !abandon() || errors.Is(err, io.EOF) {
 		return
 	} else if err != nil {
-		s.log.Warn("refused a stream", "from", conn.RemoteAddr().String(), "error", err)
+		s.complaints.Do(func() { s.log.Warn("refused a stream", "from", conn.RemoteAddr().String(), "error", err) })
 		_ = st.write(wire.Frame(wire.KindRejection, wire.Rejection{Reason: err.Error()}))
 		return
 	}
@@ -78,7 +96,7 @@ func (s *Server) serveStream(stopping context.Context, conn net.Conn) {
 		st.supervise(ctx, stopping)
 	})
 	if err := st.read(); !errors.Is(err, io.EOF) && ctx.Err() == nil {
-		s.log.Info("a stream broke", "namespace", st.peer.Namespace, "pod", st.peer.Pod, "error", err)
+		s.complaints.Do(func() { s.log.Info("a stream broke", "namespace", st.peer.Namespace, "pod", st.peer.Pod, "error", err) })
 	}
 	s.mu.Lock()
 	delete(s.acks, st)
@@ -116,14 +134,16 @@ func (st *stream) supervise(ctx, stopping context.Context) {
 		stopping, cancel = context.WithDeadline(stopping, st.peer.Expires.Add(-moveGrace))
 		defer cancel()
 	}
-	quiet := time.NewTicker(quietTimeout)
+	quiet := time.NewTicker(quietTick)
 	defer quiet.Stop()
-	for {
+	for silence := time.Duration(0); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-quiet.C:
-			if !st.heard.Swap(false) {
+			if st.heard.Swap(false) {
+				silence = 0
+			} else if silence += quietTick; silence >= quietTimeout+st.grant.Load().timeout {
 				return
 			}
 		case <-stopping.Done():
@@ -172,8 +192,12 @@ func (st *stream) read() error {
 		switch kind {
 		case wire.KindBatch:
 			err = st.decide(payload)
+		case wire.KindKeepAlive:
+			err = st.keepAlive(payload)
 		case wire.KindReport:
 			err = st.acknowledge(payload)
+		case wire.KindSample:
+			err = st.deliverSample(payload)
 		case wire.KindCaller:
 			err = st.nameCaller(payload)
 		default:
@@ -190,12 +214,27 @@ func (st *stream) decide(payload []byte) error {
 	}
 	granted := st.grant.Load()
 	// The reply says that the store failed, and watchStore logs why.
+	began := time.Now()
 	_ = st.session.Decide(granted.limits, &st.batch, &st.reply, granted.timeout)
+	st.server.metrics.observe(&st.reply, time.Since(began))
 	st.encoded = st.reply.AppendFrame(st.encoded[:0])
 	return st.write(st.encoded)
 }
 
+// keepAlive spares Redis a call for each idle sidecar.
+func (st *stream) keepAlive(payload []byte) error {
+	if err := st.batch.Decode(payload); err != nil {
+		return err
+	}
+	reply := wire.Reply{Seq: st.batch.Seq, Failed: st.server.StoreError() != nil}
+	st.encoded = reply.AppendFrame(st.encoded[:0])
+	return st.write(st.encoded)
+}
+
 func (st *stream) acknowledge(payload []byte) error {
+	if len(payload) > maxReport {
+		return fmt.Errorf("a report of %d bytes is over the limit of %d", len(payload), maxReport)
+	}
 	report, err := wire.Decode[wire.Report](payload)
 	if err != nil {
 		return err

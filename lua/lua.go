@@ -11,7 +11,9 @@ import (
 var files embed.FS
 
 // Batch checks and charges the counters of one namespace. batch.lua describes its arguments.
-var Batch = join("prelude", "fixed_window", "sliding_window", "token_bucket", "concurrency", "record", "ban", "batch")
+var Batch = definitions + join("batch")
+
+var definitions = join("prelude", "fixed_window", "sliding_window", "token_bucket", "concurrency", "record", "ban")
 
 // Embedded goes before Batch on the embedded store, and makes up for what its Lua lacks.
 var Embedded = join("embedded")

@@ -18,8 +18,8 @@ import (
 
 const (
 	dialTimeout = 2 * time.Second
-	// greetTimeout allows for limiterd's queue of token checks when every sidecar comes at once.
-	greetTimeout = 15 * time.Second
+	// greetTimeout outlasts limiterd's wait for the API server. With longestPause, it is how long a fault can outlast its repair.
+	greetTimeout = 3 * time.Second
 	firstPause   = 20 * time.Millisecond
 	longestPause = 2 * time.Second
 	// overlap is how long a stream stays open beside its successor, for the answers that are due on it.
@@ -44,6 +44,7 @@ func (p *Proxy) Run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { p.quota.Run(ctx) })
+	running.Go(func() { p.reportDegradation(ctx) })
 	var logged string
 	for pause := firstPause; ctx.Err() == nil; {
 		began := time.Now()
@@ -130,6 +131,8 @@ func (p *Proxy) read(s *stream) error {
 			err = p.assign(s, payload)
 		case wire.KindCaller:
 			err = p.callers.learn(payload)
+		case wire.KindSample:
+			p.decider.Sample(func(sample wire.Sample) { s.post(wire.Frame(wire.KindSample, sample)) })
 		case wire.KindMove:
 			if !moving {
 				moving = true
@@ -180,6 +183,21 @@ func (p *Proxy) noteEncrypted(port uint16) {
 	if !slices.Contains(p.report.EncryptedPorts, port) {
 		p.report.EncryptedPorts = append(p.report.EncryptedPorts, port)
 		p.sendReport()
+	}
+}
+
+// reportDegradation tells limiterd, and so the policies' status, whenever the failure modes start or cease to apply.
+func (p *Proxy) reportDegradation(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-p.quota.Flips():
+		}
+		p.mu.Lock()
+		p.report.Degraded = p.quota.Stats().Degraded
+		p.sendReport()
+		p.mu.Unlock()
 	}
 }
 

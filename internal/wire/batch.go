@@ -120,6 +120,11 @@ func (b *Batch) AppendFrame(dst []byte) []byte {
 	return dst
 }
 
+// AppendKeepAlive encodes an empty batch that costs the store nothing.
+func AppendKeepAlive(dst []byte, seq uint32) []byte {
+	return order.AppendUint32(order.AppendUint32(appendHeader(dst, KindKeepAlive, batchHeaderSize), seq), 0)
+}
+
 // Decode reads a batch, reusing b's memory. It refuses numbers that the script could not count exactly.
 func (b *Batch) Decode(payload []byte) error {
 	if len(payload) < batchHeaderSize {

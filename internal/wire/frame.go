@@ -26,6 +26,9 @@ const (
 	KindMove       Kind = 8 // down, empty: open another stream, then close this one
 )
 
+// KindKeepAlive goes up and holds an empty batch, which limiterd answers from its own last check of the store.
+const KindKeepAlive Kind = 30
+
 // The largest frames that each end accepts.
 const (
 	MaxHello = 32 << 10
@@ -43,7 +46,7 @@ var order = binary.LittleEndian
 
 // Message is what travels as JSON.
 type Message interface {
-	Hello | Rejection | Report | Caller | snapshot.Assignment | struct{}
+	Hello | Sample | Rejection | Report | Caller | snapshot.Assignment | struct{}
 }
 
 // Frame encodes a message.

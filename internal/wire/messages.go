@@ -30,6 +30,8 @@ type Report struct {
 	Digests map[string]string `json:"digests,omitempty"`
 	// Disabled is set while the sidecar passes everything.
 	Disabled bool `json:"disabled,omitempty"`
+	// Degraded is set while the sidecar follows the failure modes, and does not wait for the store.
+	Degraded bool `json:"degraded,omitempty"`
 	// EncryptedPorts are the ports on which the app has answered in TLS.
 	EncryptedPorts []uint16 `json:"encryptedPorts,omitempty"`
 }

@@ -20,7 +20,7 @@ type Acks struct {
 	StoreFailing bool `json:"storeFailing,omitempty"`
 }
 
-func acksHandler(server *limiterd.Server) http.Handler {
+func acksHandler(server *limiterd.Server) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+acksPath, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")

@@ -21,6 +21,8 @@ const (
 	serviceAccountPrefix = "system:serviceaccount:"
 	podNameExtra         = "authentication.kubernetes.io/pod-name"
 	podUIDExtra          = "authentication.kubernetes.io/pod-uid"
+	// reviewPatience is how long a well-signed token waits for the API server's own verdict.
+	reviewPatience = time.Second
 )
 
 // signatures are those that an API server may put on a ServiceAccount token.
@@ -33,9 +35,12 @@ type Directory struct {
 	Client client.Writer
 	// Audience is the only one accepted, so that a token made for any other use is worthless here.
 	Audience string
+
+	keys signingKeys
 }
 
 // Identify has the API server check the token, which must be bound to a pod.
+// If the API server gives no verdict, its signature on the token will do.
 func (d *Directory) Identify(ctx context.Context, hello wire.Hello) (limiterd.Peer, error) {
 	// The claims only give the expiry, and spare the API server what is no token at all.
 	var claims jwt.Claims
@@ -47,8 +52,16 @@ func (d *Directory) Identify(ctx context.Context, hello wire.Hello) (limiterd.Pe
 	if expiry := claims.Expiry.Time(); !expiry.After(time.Now()) {
 		return limiterd.Peer{}, fmt.Errorf("the token expired at %s: check the node's clock, and that its kubelet renews tokens", expiry.UTC().Format(time.RFC3339))
 	}
+	signedFor, signed := d.keys.vouch(token, d.Audience)
+	if signed {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, reviewPatience)
+		defer cancel()
+	}
 	review := &authenticationv1.TokenReview{Spec: authenticationv1.TokenReviewSpec{Token: hello.Token, Audiences: []string{d.Audience}}}
-	if err := d.Client.Create(ctx, review); err != nil {
+	if err := d.Client.Create(ctx, review); err != nil && signed {
+		return signedFor, nil
+	} else if err != nil {
 		return limiterd.Peer{}, fmt.Errorf("the API server could not check the token: %w", err)
 	}
 	status := review.Status

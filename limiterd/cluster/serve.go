@@ -10,10 +10,14 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,7 +43,14 @@ type Options struct {
 // its certificate and a whole view. It does not wait for Redis: sidecars still need their
 // snapshots while Redis is down, and the operator needs to hear of it.
 func Serve(ctx context.Context, options Options) error {
-	api, err := client.New(options.API, client.Options{})
+	// With a fixed mapping, no token check waits for discovery, which heeds no deadline.
+	mapper := meta.NewDefaultRESTMapper(nil)
+	mapper.Add(authenticationv1.SchemeGroupVersion.WithKind("TokenReview"), meta.RESTScopeRoot)
+	api, err := client.New(options.API, client.Options{Mapper: mapper})
+	if err != nil {
+		return err
+	}
+	paths, err := discovery.NewDiscoveryClientForConfig(options.API)
 	if err != nil {
 		return err
 	}
@@ -79,8 +90,11 @@ func Serve(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
-		server := limiterd.NewServer(&Directory{View: view, Client: api, Audience: options.Audience}, options.Store, options.Log)
-		group.Go(func() error { return serveHTTP(background, acks, acksHandler(server)) })
+		directory := &Directory{View: view, Client: api, Audience: options.Audience}
+		go directory.keys.follow(background, paths.RESTClient(), options.Log)
+		server := limiterd.NewServer(directory, options.Store, options.Log)
+		prometheus.MustRegister(server.Collectors()...)
+		group.Go(func() error { return serveHTTP(background, acks, operatorHandler(server, view)) })
 		group.Go(func() error { return serveHTTP(background, health, healthHandler()) })
 		options.Log.Info("serving sidecars", "address", streams.Addr())
 		return server.Serve(ctx, streams)

@@ -71,6 +71,9 @@ func (e *Exchange) gather(rt *route, framing Framing) bool {
 			if !slices.ContainsFunc(e.ticket.Asks, func(ask quota.Ask) bool { return ask.Limit.ID == lim.ID && ask.Key == key.Hash }) {
 				e.ticket.Asks = append(e.ticket.Asks, quota.Ask{Limit: &lim.Limit, Key: key.Hash, Tier: key.Tier, Missing: key.Missing})
 				e.limits = append(e.limits, lim)
+				if sampler := e.decider.sampler.Load(); sampler != nil {
+					sampler.see(lim, key)
+				}
 			}
 		}
 	}

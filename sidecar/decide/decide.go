@@ -25,6 +25,7 @@ type Decider struct {
 	facts   facts
 	rules   atomic.Pointer[rules]
 	pending atomic.Int64
+	sampler atomic.Pointer[sampler]
 
 	// assigning keeps two assignments from building on the same tallies.
 	assigning sync.Mutex

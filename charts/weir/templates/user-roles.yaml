@@ -8,6 +8,8 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [weir.dev], resources: [ratelimitpolicies], verbs: [get, list, watch]}
+  # A query changes nothing, and is never stored.
+  - {apiGroups: [weir.dev], resources: [ratelimitqueries], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -18,3 +20,4 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - {apiGroups: [weir.dev], resources: [ratelimitpolicies], verbs: [create, update, patch, delete, deletecollection]}
+  - {apiGroups: [weir.dev], resources: [ratelimitactions], verbs: [create, delete]}

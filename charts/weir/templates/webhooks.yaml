@@ -42,6 +42,16 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: weir.dev/inject, operator: In, values: [enabled]}
+  # Answers the CLI.
+  - name: calls.weir.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Fail
+    timeoutSeconds: 10
+    clientConfig:
+      service: {name: weir-operator, namespace: {{ quote .Release.Namespace }}, port: 443, path: /call}
+    rules:
+      - {apiGroups: [weir.dev], apiVersions: [v1alpha1], resources: [ratelimitqueries, ratelimitactions], operations: [CREATE], scope: Namespaced}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -1,0 +1,29 @@
+package wire
+
+// KindSample goes down empty, to ask for a Sample, which comes up a second later.
+const KindSample Kind = 20
+
+// Sample is what one sidecar saw in a short time.
+type Sample struct {
+	Seconds float64        `json:"seconds"`
+	Limits  []LimitSample  `json:"limits,omitempty"`
+	Clients []ClientSample `json:"clients,omitempty"`
+}
+
+// LimitSample counts the verdicts of one limit.
+type LimitSample struct {
+	Policy        string `json:"policy"`
+	Limit         string `json:"limit"`
+	Passed        uint64 `json:"passed"`
+	Refused       uint64 `json:"refused"`
+	ShadowRefused uint64 `json:"shadowRefused"`
+}
+
+// ClientSample is a lower bound on the requests of one key.
+type ClientSample struct {
+	Policy string `json:"policy"`
+	Limit  string `json:"limit"`
+	// Client describes the key, with no secret in it.
+	Client   string `json:"client"`
+	Requests uint64 `json:"requests"`
+}

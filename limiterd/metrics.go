@@ -1,0 +1,50 @@
+package limiterd
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"weir.dev/weir/internal/wire"
+)
+
+type metrics struct {
+	batchSeconds    prometheus.Histogram
+	charges, failed prometheus.Counter
+}
+
+func newMetrics() metrics {
+	return metrics{
+		batchSeconds: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "weir_limiterd_batch_seconds", Help: "Time that a batch spent waiting for the store and in it.",
+			Buckets: prometheus.ExponentialBuckets(0.00025, 2, 13),
+		}),
+		charges: prometheus.NewCounter(prometheus.CounterOpts{Name: "weir_limiterd_charges_total", Help: "Charges that the store decided."}),
+		failed:  prometheus.NewCounter(prometheus.CounterOpts{Name: "weir_limiterd_failed_batches_total", Help: "Batches that the store did not answer."}),
+	}
+}
+
+func (m *metrics) observe(reply *wire.Reply, took time.Duration) {
+	m.batchSeconds.Observe(took.Seconds())
+	if reply.Failed {
+		m.failed.Inc()
+	} else {
+		m.charges.Add(float64(len(reply.Answers)))
+	}
+}
+
+// Collectors returns the server's metrics.
+func (s *Server) Collectors() []prometheus.Collector {
+	return []prometheus.Collector{
+		s.metrics.batchSeconds, s.metrics.charges, s.metrics.failed,
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_limiterd_sidecars", Help: "Connected sidecars."},
+			func() float64 { return float64(len(s.Acks())) }),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_limiterd_store_up", Help: "1 while the store takes writes; at 0 limits are degraded."},
+			func() float64 {
+				if s.StoreError() != nil {
+					return 0
+				}
+				return 1
+			}),
+	}
+}
