@@ -33,11 +33,12 @@ type switchboard struct {
 	namespace string
 	limiterd  *http.Client
 	events    client.Writer
+	image     string
 }
 
-func newCallWebhook(poller *ackPoller, events client.Writer) *admission.Webhook {
+func newCallWebhook(poller *ackPoller, events client.Writer, image string) *admission.Webhook {
 	limiterd := &http.Client{Transport: poller.client.Transport, Timeout: callTimeout}
-	return &admission.Webhook{Handler: &switchboard{poller.view, poller.namespace, limiterd, events}}
+	return &admission.Webhook{Handler: &switchboard{poller.view, poller.namespace, limiterd, events, image}}
 }
 
 func (s *switchboard) Handle(ctx context.Context, request admission.Request) admission.Response {
@@ -75,6 +76,10 @@ func (s *switchboard) Handle(ctx context.Context, request admission.Request) adm
 }
 
 func (s *switchboard) forward(ctx context.Context, namespace string, call oncall.Call, everywhere bool) ([]oncall.Answer, error) {
+	if call.Verb == oncall.Image.Name {
+		output, err := json.Marshal(s.image)
+		return []oncall.Answer{{Output: output}}, err
+	}
 	replicas := slices.DeleteFunc(s.view.Pods(s.namespace, cluster.LimiterdLabels()), func(pod *corev1.Pod) bool {
 		return !cluster.Live(pod) || !cluster.Ready(pod) || pod.DeletionTimestamp != nil
 	})

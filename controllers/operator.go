@@ -77,7 +77,7 @@ func Run(ctx context.Context, api *rest.Config, options Options) error {
 	mgr.GetWebhookServer().Register("/validate", webhook.NewValidator(mgr.GetAPIReader()))
 
 	poller := newAckPoller(view, credentials, options)
-	mgr.GetWebhookServer().Register("/call", newCallWebhook(poller, mgr.GetClient()))
+	mgr.GetWebhookServer().Register("/call", newCallWebhook(poller, mgr.GetClient(), injection.Image))
 
 	status := newStatusReconciler(mgr, view, poller, options)
 	snapshots := &snapshotReconciler{client: mgr.GetClient(), namespace: options.Namespace, publish: status.setPlan}

@@ -43,7 +43,9 @@ var (
 	Usage  = define[[]Counter, []wire.Answer]("usage", Traits{Kind: KindQuery})
 	Top    = define[struct{}, []wire.Sample]("top", Traits{Kind: KindQuery, Everywhere: true})
 	Health = define[struct{}, Replica]("health", Traits{Kind: KindQuery, Everywhere: true})
-	Reset  = define[[]Counter, struct{}]("reset", Traits{Kind: KindAction})
+	// Image is the one verb that the operator answers itself: the image that new sidecars get.
+	Image = define[struct{}, string]("image", Traits{Kind: KindQuery})
+	Reset = define[[]Counter, struct{}]("reset", Traits{Kind: KindAction})
 )
 
 // Call is the spec of a query or an action.

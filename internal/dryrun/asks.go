@@ -1,0 +1,78 @@
+// Package dryrun works out what Weir would do with requests that were never sent: one that a
+// person describes, or those of an access log. It uses the sidecar's matcher and the store's script.
+package dryrun
+
+import (
+	"encoding/base64"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"weir.dev/weir/internal/snapshot"
+	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/sidecar/match"
+)
+
+// Ask is one key of one limit that a request meets.
+type Ask struct {
+	Route *match.Route
+	Limit *snapshot.Limit
+	Key   match.Key
+	// Uncountable is why the limit refuses the request without counting it.
+	Uncountable error
+}
+
+// Gather appends what the routes that a request matched ask of it.
+func Gather(asks []Ask, routes []*match.Route, request *match.Request, facts match.Facts) []Ask {
+	for _, route := range routes {
+		for i := range route.Limits {
+			limit := &route.Limits[i]
+			keys, err := request.Keys(route, limit, facts)
+			if err != nil {
+				asks = append(asks, Ask{Route: route, Limit: limit, Uncountable: err})
+			}
+			for _, key := range keys {
+				asks = append(asks, Ask{Route: route, Limit: limit, Key: key})
+			}
+		}
+	}
+	return asks
+}
+
+// Table returns the routes of a Service on the pod's port of that name or number, or on any if port is zero.
+func Table(service snapshot.Service, port snapshot.Port) *match.Table {
+	service.Policies = slices.DeleteFunc(slices.Clone(service.Policies), func(policy snapshot.Policy) bool {
+		return port != snapshot.Port{} && len(policy.Ports) > 0 && !slices.Contains(policy.Ports, port)
+	})
+	for i := range service.Policies {
+		service.Policies[i].Ports = nil
+	}
+	return match.NewTable(&snapshot.Assignment{Services: []snapshot.Service{service}}, 0)
+}
+
+// Facts believes any token, as nothing is let in on its word.
+type Facts struct {
+	// Lookup, if set, names the pod that has an address.
+	Lookup func(netip.Addr) wire.Caller
+}
+
+// Caller implements match.Facts.
+func (f Facts) Caller(addr netip.Addr) wire.Caller {
+	if f.Lookup == nil {
+		return wire.Caller{}
+	}
+	return f.Lookup(addr)
+}
+
+// Claims implements match.Facts.
+func (Facts) Claims(_ *snapshot.JWT, token []byte) string {
+	parts := strings.Split(string(token), ".")
+	if len(parts) != 3 {
+		return ""
+	}
+	claims, err := base64.RawURLEncoding.DecodeString(parts[1])
+	if err != nil {
+		return ""
+	}
+	return string(claims)
+}

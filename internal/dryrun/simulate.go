@@ -1,0 +1,256 @@
+package dryrun
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"weir.dev/weir/internal/accesslog"
+	"weir.dev/weir/internal/busiest"
+	"weir.dev/weir/internal/snapshot"
+	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/limiterd/store"
+	"weir.dev/weir/sidecar/match"
+)
+
+const (
+	maxLine = 256 << 10
+	// maxLateness allows for servers that log a request's start once it has ended.
+	maxLateness    = 5 * time.Minute
+	batchCharges   = 256
+	trackedClients = 10_000
+	shownClients   = 10
+	progressEvery  = 50_000
+)
+
+var (
+	errLong = errors.New("longer than 256 KiB")
+	errLate = errors.New("over 5 minutes older than a line before it: sort the log by time")
+)
+
+type simulation struct {
+	Report
+	table   *match.Table
+	store   *store.Replay
+	limits  map[uint64]*LimitReport
+	clients *busiest.Counter[clientKey, ClientReport]
+	now     time.Time
+
+	request match.Request
+	asks    []Ask
+	// batch has the requests of one instant, and charged the ask behind each of its charges.
+	batch   wire.Batch
+	charged []Ask
+}
+
+type clientKey struct {
+	limit uint64
+	hash  wire.Key
+}
+
+// Simulate replays a log against the routes, with Shadow limits enforced. It calls progress now and then.
+func Simulate(ctx context.Context, table *match.Table, log io.Reader, progress func(lines int)) (*Report, error) {
+	s := &simulation{table: table, limits: map[uint64]*LimitReport{}, clients: busiest.New[clientKey, ClientReport](trackedClients)}
+	var err error
+	if s.store, err = store.NewReplay(s.adaptLimits()); err != nil {
+		return nil, err
+	}
+	lines := bufio.NewReaderSize(transform.NewReader(log, unicode.BOMOverride(transform.Nop)), maxLine)
+	var entry accesslog.Entry
+	for number := 1; ctx.Err() == nil; number++ {
+		line, long, err := lines.ReadLine()
+		for more := long; more && err == nil; {
+			_, more, err = lines.ReadLine()
+		}
+		if long {
+			s.leaveOut(number, errLong)
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return s.finish()
+		case err != nil:
+			return nil, err
+		case number%progressEvery == 0:
+			progress(number)
+		}
+		if long || len(bytes.TrimSpace(line)) == 0 {
+			continue
+		}
+		if err := entry.Parse(line); err != nil {
+			s.leaveOut(number, err)
+		} else if s.now.Sub(entry.Time) > maxLateness {
+			s.leaveOut(number, errLate)
+		} else if err := s.add(&entry); err != nil {
+			return nil, err
+		}
+	}
+	return nil, ctx.Err()
+}
+
+func (s *simulation) note(text string) {
+	if !slices.Contains(s.Notes, text) {
+		s.Notes = append(s.Notes, text)
+	}
+}
+
+// adaptLimits returns the limits as the store must see them, where each request ends as it begins.
+func (s *simulation) adaptLimits() map[uint64]*snapshot.Limit {
+	limits := map[uint64]*snapshot.Limit{}
+	for _, route := range s.table.Routes {
+		if len(route.Policy.ClientIP.TrustedNamespaces) > 0 {
+			s.note(route.Policy.Name + ": proxies are trusted by CIDR only, as a log does not name namespaces")
+		}
+		for _, limit := range route.Limits {
+			switch {
+			case limit.Algorithm == snapshot.Concurrency:
+				s.note(limit.Name + ": left out, as a log does not say which requests overlapped")
+				continue
+			case limit.PerPod:
+				s.note(limit.Name + ": counted as if one pod had served the whole log")
+			case limit.CostFrom.Kind != "":
+				s.note(limit.Name + ": charged its fixed cost, as a log has no responses")
+			case limit.MaxDelay > 0 && limit.Algorithm != snapshot.TokenBucket:
+				s.note(limit.Name + ": requests that maxDelay would hold count as refused")
+			}
+			limit.PerPod, limit.Shadow, limit.CountOnly, limit.CostFrom = false, false, nil, snapshot.Source{}
+			limits[limit.ID], s.limits[limit.ID] = &limit, &LimitReport{Policy: route.Policy.Name, Limit: limit.Name}
+			s.Limits = append(s.Limits, s.limits[limit.ID])
+		}
+	}
+	return limits
+}
+
+func (s *simulation) add(entry *accesslog.Entry) error {
+	if entry.Time.After(s.now) || len(s.charged) >= batchCharges {
+		if err := s.flush(); err != nil {
+			return err
+		}
+	}
+	if entry.Time.After(s.now) {
+		s.now = entry.Time
+	}
+	s.Requests++
+	r := &s.request
+	r.Reset()
+	r.Method, r.Target, r.Peer = []byte(entry.Method), []byte(entry.Target), entry.Peer
+	for _, header := range entry.Headers {
+		r.Fields = append(r.Fields, match.Field{Name: []byte(header.Name), Value: []byte(header.Value)})
+	}
+	routes := s.table.Match(r)
+	if len(routes) == 0 {
+		s.Unmatched++
+	}
+	s.asks = slices.DeleteFunc(Gather(s.asks[:0], routes, r, Facts{}), func(ask Ask) bool { return s.limits[ask.Limit.ID] == nil })
+	if i := slices.IndexFunc(s.asks, func(ask Ask) bool { return ask.Uncountable != nil }); i >= 0 {
+		s.note(s.asks[i].Limit.Name + ": refused where " + s.asks[i].Uncountable.Error())
+		s.limits[s.asks[i].Limit.ID].Refused++
+		s.conclude(true)
+	} else if len(s.asks) == 0 {
+		s.conclude(false)
+	} else {
+		s.charge(entry.Status)
+	}
+	return nil
+}
+
+// charge adds the asks to the batch. Of those that name one counter, the dearest spends.
+func (s *simulation) charge(status int) {
+	slices.SortStableFunc(s.asks, func(a, b Ask) int { return cmp.Compare(b.Limit.Cost, a.Limit.Cost) })
+	for i, ask := range s.asks {
+		charge := wire.Charge{Limit: ask.Limit.ID, Key: ask.Key.Hash, Amount: ask.Limit.Cost, Tier: ask.Key.Tier}
+		twin := slices.ContainsFunc(s.asks[:i], func(a Ask) bool { return a.Limit.Counter == ask.Limit.Counter && a.Key.Hash == ask.Key.Hash })
+		if twin || (status != 0 && !counts(ask.Limit, status)) {
+			charge.Flags |= wire.CheckOnly
+		}
+		if ask.Key.Missing {
+			charge.Flags |= wire.NoBan
+			s.note(ask.Limit.Name + ": lines that lack a value it counts by share one counter")
+		}
+		if i == len(s.asks)-1 {
+			charge.Flags |= wire.Last
+		}
+		// The values lie in the request's memory, which the next one reuses.
+		for v, value := range ask.Key.Values {
+			ask.Key.Values[v] = bytes.Clone(value)
+		}
+		s.batch.Charges, s.charged = append(s.batch.Charges, charge), append(s.charged, ask)
+	}
+}
+
+func (s *simulation) flush() error {
+	if len(s.charged) == 0 {
+		return nil
+	}
+	answers, err := s.store.Decide(s.now, &s.batch)
+	if err != nil {
+		return err
+	}
+	first := 0
+	for i, charge := range s.batch.Charges {
+		if charge.Flags&wire.Last != 0 {
+			s.tally(s.charged[first:i+1], answers[first:i+1])
+			first = i + 1
+		}
+	}
+	s.batch.Charges, s.charged = s.batch.Charges[:0], s.charged[:0]
+	return nil
+}
+
+func (s *simulation) tally(asks []Ask, answers []wire.Answer) {
+	refuses := func(answer wire.Answer) bool { return answer.Code != wire.Fits && answer.Code != wire.Crowded }
+	refused := slices.ContainsFunc(answers, refuses)
+	for i, answer := range answers {
+		ask, limit := &asks[i], s.limits[asks[i].Limit.ID]
+		if answer.Code == wire.Crowded {
+			s.note(limit.Limit + ": had too many new keys in a period; their requests count as passed")
+		}
+		if !refused {
+			limit.Passed++
+		} else if refuses(answer) {
+			limit.Refused++
+			s.clients.Add(clientKey{ask.Limit.ID, ask.Key.Hash}, func() ClientReport {
+				return ClientReport{Policy: limit.Policy, Limit: limit.Limit, Client: ask.Key.Describe(ask.Limit)}
+			})
+		}
+	}
+	s.conclude(refused)
+}
+
+func (s *simulation) conclude(refused bool) {
+	if span := s.Timeline.at(s.now); refused {
+		s.Refused++
+		span.Refused++
+	} else {
+		span.Passed++
+	}
+}
+
+func (s *simulation) finish() (*Report, error) {
+	err := s.flush()
+	byName := func(a, b ClientReport) int {
+		return cmp.Or(cmp.Compare(a.Client, b.Client), cmp.Compare(a.Limit, b.Limit))
+	}
+	for _, entry := range s.clients.Top(shownClients, byName) {
+		entry.Label.Refused = entry.Count
+		s.Clients = append(s.Clients, entry.Label)
+	}
+	if s.clients.Inexact {
+		s.note("so many clients were refused that the count of each is a lower bound")
+	}
+	return &s.Report, err
+}
+
+// counts reports whether a response keeps its charge. A log has no gRPC codes, so those might always match.
+func counts(limit *snapshot.Limit, status int) bool {
+	return len(limit.CountOnly) == 0 || slices.ContainsFunc(limit.CountOnly, func(s snapshot.Status) bool {
+		return s.GRPC || (s.From <= status && status <= s.To)
+	})
+}

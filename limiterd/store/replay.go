@@ -1,0 +1,143 @@
+package store
+
+import (
+	"maps"
+	"math"
+	"strings"
+	"time"
+
+	golua "github.com/yuin/gopher-lua"
+
+	"weir.dev/weir/internal/snapshot"
+	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/lua"
+)
+
+// Replay runs the script in this process on a clock that its caller sets. It is for one goroutine.
+type Replay struct {
+	state   *golua.LState
+	decide  golua.LValue
+	call    call
+	session Session
+
+	now     time.Time
+	values  map[string]replayed
+	sweepAt int
+}
+
+type replayed struct {
+	value string
+	// expires is in Unix milliseconds.
+	expires int64
+}
+
+const minSweep = 10_000
+
+// NewReplay returns an empty store for the limits.
+func NewReplay(limits map[uint64]*snapshot.Limit) (*Replay, error) {
+	r := &Replay{
+		state: golua.NewState(golua.Options{RegistryMaxSize: 1 << 20}), call: newCall("", DefaultMaxKeys),
+		session: Session{limits: limits, reply: &wire.Reply{}}, values: map[string]replayed{}, sweepAt: minSweep,
+	}
+	r.state.RegisterModule("redis", map[string]golua.LGFunction{"call": r.command})
+	r.state.RegisterModule("struct", map[string]golua.LGFunction{"pack": packStruct, "unpack": unpackStruct})
+	r.state.SetField(r.state.GetGlobal("table"), "concat", r.state.NewFunction(concatenate))
+	if err := r.state.DoString(lua.Replay); err != nil {
+		return nil, err
+	}
+	r.decide = r.state.Get(-1)
+	return r, nil
+}
+
+// Decide answers the batch as at the given time. The answers are valid until the next call.
+func (r *Replay) Decide(now time.Time, batch *wire.Batch) ([]wire.Answer, error) {
+	r.now, r.session.batch, r.session.reply.Answers = now, batch, r.session.reply.Answers[:0]
+	r.call.reset()
+	r.call.add(&r.session)
+	r.state.SetGlobal("KEYS", r.list(r.call.keys()...))
+	r.state.SetGlobal("ARGV", r.list(string(r.call.rules), string(r.call.settlements), string(r.call.charges)))
+	if err := r.state.CallByParam(golua.P{Fn: r.decide, NRet: 1, Protect: true}, golua.LNumber(now.UnixMicro())); err != nil {
+		return nil, err
+	}
+	result := r.state.ToString(-1)
+	r.state.Pop(1)
+	if len(r.values) > r.sweepAt {
+		maps.DeleteFunc(r.values, func(_ string, v replayed) bool { return v.expires < now.UnixMilli() })
+		r.sweepAt = max(minSweep, 2*len(r.values))
+	}
+	return r.session.reply.Answers, r.call.answer(result, []*Session{&r.session})
+}
+
+func (r *Replay) list(items ...string) *golua.LTable {
+	table := r.state.CreateTable(len(items), 0)
+	for _, item := range items {
+		table.Append(golua.LString(item))
+	}
+	return table
+}
+
+// command is redis.call, for the commands that the script uses.
+func (r *Replay) command(l *golua.LState) int {
+	switch name := l.CheckString(1); name {
+	case "TIME":
+		// The script reads the clock once, as it loads. Each batch then brings its own time.
+		l.Push(r.list("0", "0"))
+		return 1
+	case "MGET":
+		values := l.CreateTable(l.GetTop()-1, 0)
+		for i := 2; i <= l.GetTop(); i++ {
+			var value golua.LValue = golua.LFalse
+			if stored, found := r.values[l.CheckString(i)]; found && stored.expires >= r.now.UnixMilli() {
+				value = golua.LString(stored.value)
+			}
+			values.Append(value)
+		}
+		l.Push(values)
+		return 1
+	case "SET":
+		// The name is part of a string that holds all the names of its batch.
+		key := strings.Clone(l.CheckString(2))
+		stored := replayed{l.CheckString(3), r.values[key].expires}
+		if l.CheckString(4) == "PXAT" {
+			stored.expires = l.CheckInt64(5)
+		}
+		r.values[key] = stored
+	case "DEL":
+		delete(r.values, l.CheckString(2))
+	default:
+		l.RaiseError("a replay has no command %s", name)
+	}
+	return 0
+}
+
+// packStruct and unpackStruct know formats such as >I6I7. They are many times as fast as lua.Embedded's.
+func packStruct(l *golua.LState) int {
+	format, packed := l.CheckString(1), make([]byte, 0, 64)
+	for i := 2; i < len(format); i += 2 {
+		packed = pack(packed, uint64(format[i]-'0'), uint64(math.Floor(float64(l.CheckNumber(1+i/2)))))
+	}
+	l.Push(golua.LString(packed))
+	return 1
+}
+
+func unpackStruct(l *golua.LState) int {
+	format, data, at := l.CheckString(1), l.CheckString(2), l.CheckInt(3)-1
+	for i := 2; i < len(format); i += 2 {
+		size := int(format[i] - '0')
+		l.Push(golua.LNumber(unpack(data[at : at+size])))
+		at += size
+	}
+	l.Push(golua.LNumber(at + 1))
+	return len(format)/2 + 1
+}
+
+// concatenate is table.concat with no separator. This Lua's own overflows its stack on long lists.
+func concatenate(l *golua.LState) int {
+	var text strings.Builder
+	parts := l.CheckTable(1)
+	for i := range parts.Len() {
+		text.WriteString(parts.RawGetInt(i + 1).String())
+	}
+	l.Push(golua.LString(text.String()))
+	return 1
+}
