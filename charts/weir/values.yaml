@@ -66,6 +66,14 @@ networkPolicies:
   # Lets only the intended callers into Weir's pods.
   enabled: false
 
+monitoring:
+  # A PodMonitor and a PrometheusRule, which need the Prometheus Operator's CRDs.
+  enabled: false
+  # A ConfigMap that Grafana's dashboard sidecar picks up.
+  dashboard: false
+  # The labels by which your Prometheus selects monitors and rules.
+  labels: {}
+
 crd:
   # false leaves the CRD to you: apply config/crd.
   install: true

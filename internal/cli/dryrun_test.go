@@ -19,7 +19,7 @@ func TestSimulateKeepsTheTimeOfTheLog(t *testing.T) {
 		if err := os.WriteFile(log, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		status, stdout, stderr := invoke(t, "simulate", "-f", sample("login"), log)
+		status, stdout, stderr := invoke(t, "weir", "simulate", "-f", sample("login"), log)
 		want := regexp.MustCompile(`(?s)^3 of 7 requests would be refused \(42.9%\); 1 matched no route.*10.0.0.1 +login-1s +3\n.*03:00:00 +3 +3 `)
 		if status != 0 || !want.MatchString(stdout) || !strings.Contains(stderr, "access.log:5: left out") {
 			t.Errorf("status %d:\n%s%s", status, stdout, stderr)
@@ -33,7 +33,7 @@ func TestExplainOnFiles(t *testing.T) {
 		"/login":                          "no route matches",
 		"-X POST /login":                  "say which with --ip",
 	} {
-		_, stdout, stderr := invoke(t, append([]string{"explain", "-f", sample("login")}, strings.Fields(args)...)...)
+		_, stdout, stderr := invoke(t, append([]string{"weir", "explain", "-f", sample("login")}, strings.Fields(args)...)...)
 		if !strings.Contains(stdout+stderr, want) {
 			t.Errorf("explain %s lacks %q:\n%s%s", args, want, stdout, stderr)
 		}

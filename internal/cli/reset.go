@@ -9,6 +9,7 @@ import (
 
 	"weir.dev/weir/internal/dryrun"
 	"weir.dev/weir/internal/oncall"
+	"weir.dev/weir/internal/snapshot"
 )
 
 type cleared struct {
@@ -43,7 +44,7 @@ A counter that other clients share is cleared only if --limit names it.`,
 			if only != "" {
 				return !stored(ask) || ask.Limit.Name != only
 			}
-			return !stored(ask) || (!ask.Limit.PerClient && (len(ask.Limit.By) == 0 || ask.Key.Missing))
+			return !stored(ask) || shared(ask)
 		})
 		if len(asks) == 0 {
 			return errors.New("nothing to clear: 'weir explain' lists this request's limits; name a shared one with --limit, and restart the pods for one of scope Pod")
@@ -63,4 +64,12 @@ A counter that other clients share is cleared only if --limit names it.`,
 		return show(out, result, func() { out.table(rows) })
 	}
 	return command
+}
+
+// shared reports whether nothing in the ask's key tells one client from another.
+func shared(ask dryrun.Ask) bool {
+	personal := func(source snapshot.Source) bool {
+		return source.Kind != snapshot.SourcePath && source.Kind != snapshot.SourceMethod && source.Kind != snapshot.SourceHost
+	}
+	return !ask.Limit.PerClient && (ask.Key.Missing || !slices.ContainsFunc(ask.Limit.By, personal))
 }
