@@ -28,6 +28,7 @@ type Header struct{ Name, Value string }
 // The errors hold nothing of the line, which may have secrets in it.
 var (
 	errFormat  = errors.New("neither the combined format nor a JSON object")
+	errEnding  = errors.New("a carriage return within the line: end lines with LF or CRLF")
 	errTime    = errors.New("no time from 1971 to 2199 in RFC 3339, the combined format or Unix seconds")
 	errAddress = errors.New("no client IP address")
 	errRequest = errors.New("no method and path")
@@ -37,6 +38,9 @@ var (
 func (e *Entry) Parse(line []byte) error {
 	*e = Entry{Headers: e.Headers[:0]}
 	text, parse := string(bytes.TrimSpace(line)), e.parseCombined
+	if strings.Contains(text, "\r") {
+		return errEnding
+	}
 	if strings.HasPrefix(text, "{") {
 		parse = e.parseJSON
 	}

@@ -1,6 +1,7 @@
 package accesslog
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -22,6 +23,12 @@ func TestEachFormatGivesTheSameEntry(t *testing.T) {
 		if want := "2026-01-03T03:00:00Z 10.0.0.1 POST /login?a=b 401 [{user-agent curl}] <nil>\n"; got != want {
 			t.Errorf("%s\ngives %s", line, got)
 		}
+	}
+}
+
+func TestLinesJoinedByCarriageReturnsAreNotReadAsOne(t *testing.T) {
+	if err := new(Entry).Parse([]byte(sameRequest[0] + "\r" + sameRequest[0])); !errors.Is(err, errEnding) {
+		t.Errorf("got %v", err)
 	}
 }
 
