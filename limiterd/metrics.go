@@ -36,7 +36,7 @@ func (m *metrics) observe(reply *wire.Reply, took time.Duration) {
 // Collectors returns the server's metrics.
 func (s *Server) Collectors() []prometheus.Collector {
 	return []prometheus.Collector{
-		s.metrics.batchSeconds, s.metrics.charges, s.metrics.failed,
+		s.metrics.batchSeconds, s.metrics.charges, s.metrics.failed, backlogMetrics{s},
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_limiterd_sidecars", Help: "Connected sidecars."},
 			func() float64 { return float64(len(s.Acks())) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_limiterd_store_up", Help: "1 while the store takes writes; at 0 limits are degraded."},

@@ -29,6 +29,7 @@ type Server struct {
 	store     *store.Store
 	log       *slog.Logger
 	metrics   metrics
+	backlogs  backlogs
 
 	greetings, podStreams tally
 	// complaints keeps a flood of bad streams from flooding the log.
@@ -41,7 +42,7 @@ type Server struct {
 
 // NewServer returns a server for the sidecars that directory knows.
 func NewServer(directory Directory, counters *store.Store, log *slog.Logger) *Server {
-	return &Server{directory: directory, store: counters, log: log, complaints: rate.Sometimes{First: 20, Interval: time.Second}, metrics: newMetrics(), acks: map[*stream]wire.Ack{}}
+	return &Server{directory: directory, store: counters, log: log, complaints: rate.Sometimes{First: 20, Interval: time.Second}, metrics: newMetrics(), acks: map[*stream]wire.Ack{}, backlogs: backlogs{surveys: map[string]survey{}}}
 }
 
 // Serve accepts streams until ctx ends. It then asks the sidecars to move to another
@@ -53,6 +54,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	running.Go(func() { s.watchStore(ctx) })
+	running.Go(func() { s.watchBacklogs(ctx) })
 	for {
 		conn, err := listener.Accept()
 		switch {

@@ -37,6 +37,9 @@ type stream struct {
 	writing sync.Mutex
 	sample  atomic.Pointer[awaitedSample]
 
+	jobCalls atomic.Int32
+	waking   atomic.Bool
+
 	session *store.Session
 	batch   wire.Batch
 	reply   wire.Reply
@@ -46,6 +49,7 @@ type stream struct {
 // grant is what the sidecar's latest assignment lets it charge.
 type grant struct {
 	limits  map[uint64]*snapshot.Limit
+	queues  map[snapshot.Queue]queueGrant
 	timeout time.Duration
 }
 
@@ -157,7 +161,7 @@ func (st *stream) supervise(ctx, stopping context.Context) {
 
 // assign grants the limits before it names them, so the sidecar never asks for one too early.
 func (st *stream) assign(assignment snapshot.Assignment) error {
-	granted := &grant{limits: map[uint64]*snapshot.Limit{}, timeout: minStoreTimeout}
+	granted := &grant{limits: map[uint64]*snapshot.Limit{}, queues: grantQueues(&assignment), timeout: minStoreTimeout}
 	for limit := range assignment.Limits() {
 		granted.limits[limit.ID] = limit
 	}
@@ -198,6 +202,8 @@ func (st *stream) read() error {
 			err = st.acknowledge(payload)
 		case wire.KindSample:
 			err = st.deliverSample(payload)
+		case wire.KindJobCall:
+			err = st.callJobs(payload)
 		case wire.KindCaller:
 			err = st.nameCaller(payload)
 		default:

@@ -16,6 +16,7 @@ import (
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/sidecar/budget"
 	"weir.dev/weir/sidecar/decide"
+	"weir.dev/weir/sidecar/jobs"
 	"weir.dev/weir/sidecar/quota"
 )
 
@@ -37,7 +38,9 @@ type Options struct {
 	Initial *snapshot.Assignment
 	// Assigned, if set, is told of each assignment once it is in force.
 	Assigned func(snapshot.Assignment)
-	Log      *slog.Logger
+	// DialApp is for deferred requests. Without it they go where the Router leads with no connection.
+	DialApp jobs.Dial
+	Log     *slog.Logger
 }
 
 // Proxy limits the requests on the connections that it is given.
@@ -48,6 +51,7 @@ type Proxy struct {
 	quota   *quota.Client
 	decider *decide.Decider
 	callers *callers
+	jobs    *jobs.Client
 
 	connected     chan struct{}
 	connectedOnce sync.Once
@@ -72,6 +76,8 @@ func New(options Options) *Proxy {
 	}
 	p.callers = newCallers(p.send)
 	p.decider = decide.New(p.quota, p.budget, p.callers.lookUp, options.Log)
+	p.jobs = jobs.New(p.send, p.decider, p.budget)
+	p.decider.UseKeeper(p.jobs)
 	if options.Initial != nil {
 		p.decider.Assign(options.Initial)
 	}

@@ -51,6 +51,7 @@ func (p *Proxy) Serve(ctx context.Context, listener *net.TCPListener, route Rout
 	open, closeAll := context.WithCancel(context.WithoutCancel(ctx))
 	defer closeAll()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
+	p.jobs.DeliverTo(ctx, p.appDialer(route))
 	for ctx.Err() == nil {
 		// With no memory for another, connections wait in the kernel's queue.
 		if !p.budget.Open(connectionPrice) {
@@ -69,7 +70,7 @@ func (p *Proxy) Serve(ctx context.Context, listener *net.TCPListener, route Rout
 			time.Sleep(acceptPause)
 		}
 	}
-	for deadline := time.Now().Add(drainTimeout); p.decider.Pending() > 0 && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(drainTimeout); (p.decider.Pending() > 0 || p.jobs.Busy()) && time.Now().Before(deadline); {
 		time.Sleep(10 * time.Millisecond)
 	}
 	p.quota.Flush()

@@ -111,6 +111,7 @@ func (p *Proxy) serveStream(ctx context.Context, s *stream) {
 	p.mu.Lock()
 	if p.stream == s {
 		p.stream = nil
+		p.jobs.Detach()
 	}
 	p.mu.Unlock()
 	p.quota.Detach(s)
@@ -129,6 +130,8 @@ func (p *Proxy) read(s *stream) error {
 			err = p.quota.Deliver(s, payload)
 		case wire.KindAssignment:
 			err = p.assign(s, payload)
+		case wire.KindJobReply, wire.KindJobWake:
+			err = p.jobs.Receive(kind, payload)
 		case wire.KindCaller:
 			err = p.callers.learn(payload)
 		case wire.KindSample:
@@ -160,6 +163,7 @@ func (p *Proxy) assign(s *stream, payload []byte) error {
 	if p.stream != s && s.assigned.Load() {
 		return nil
 	}
+	p.jobs.SetNamedPorts(assignment.NamedPorts)
 	p.decider.Assign(&assignment)
 	if !s.assigned.Swap(true) {
 		if former := p.stream; former != nil {

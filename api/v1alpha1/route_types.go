@@ -33,9 +33,12 @@ type Route struct {
 	Headers []HeaderMatch `json:"headers,omitempty"`
 
 	// Limits must all pass. A refused request spends nothing from any of them.
-	// +kubebuilder:validation:MinItems=1
+	// Only a route that always defers may have none.
 	// +kubebuilder:validation:MaxItems=8
-	Limits []Limit `json:"limits"`
+	Limits []Limit `json:"limits,omitempty"`
+
+	// Defer stores requests and answers 202, to deliver them later within the limits.
+	Defer *Defer `json:"defer,omitempty"`
 
 	// Refusal replaces the answer to the requests that this route refuses.
 	Refusal *Refusal `json:"refusal,omitempty"`

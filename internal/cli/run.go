@@ -69,6 +69,11 @@ func (o *runOptions) run(ctx context.Context, out, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if o.upstream != "" && o.store.URL == "" && o.store.SecretDir == "" {
+		for queue := range service.Queues() {
+			return fmt.Errorf("route %s defers requests, which a restart would lose from memory: give a Redis with --redis", queue)
+		}
+	}
 	counters, err := o.openStore(ctx, log)
 	if err != nil {
 		return err

@@ -42,6 +42,7 @@ func (c *compiler) routes() []snapshot.Route {
 		for j := range route.Limits {
 			compiled.Limits = append(compiled.Limits, c.limit(at.Child("limits").Index(j), &route.Limits[j], &compiled))
 		}
+		compiled.Defer = c.deferral(at, route)
 		routes = append(routes, compiled)
 	}
 	return routes

@@ -129,6 +129,7 @@ type Route struct {
 	Headers []HeaderMatch `json:"headers,omitempty"`
 	Refusal Refusal       `json:"refusal"`
 	Limits  []Limit       `json:"limits,omitempty"`
+	Defer   *Defer        `json:"defer,omitempty"`
 }
 
 // HeaderMatch asks that a header be absent, be present, or have a value. Name is in lower case.

@@ -32,7 +32,7 @@ const KindKeepAlive Kind = 30
 // The largest frames that each end accepts.
 const (
 	MaxHello = 32 << 10
-	MaxUp    = 1 << 20
+	MaxUp    = 2 << 20
 	MaxDown  = 32 << 20
 )
 
@@ -46,7 +46,7 @@ var order = binary.LittleEndian
 
 // Message is what travels as JSON.
 type Message interface {
-	Hello | Sample | Rejection | Report | Caller | snapshot.Assignment | struct{}
+	Hello | JobCall | JobReply | JobWake | Sample | Rejection | Report | Caller | snapshot.Assignment | struct{}
 }
 
 // Frame encodes a message.

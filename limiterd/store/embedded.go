@@ -61,6 +61,7 @@ func (e *embedded) sweep(seen map[string]sighting, now time.Time) map[string]sig
 		value, _ := e.server.Get(key)
 		last, known := seen[key]
 		switch {
+		case e.server.TTL(key) == 0: // Deferred requests do not expire.
 		case !known || last.value != value:
 			kept[key] = sighting{value, now}
 		case now.Sub(last.since) > e.server.TTL(key):

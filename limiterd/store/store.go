@@ -52,6 +52,9 @@ type Store struct {
 	stopFollowing context.CancelFunc
 	following     sync.WaitGroup
 
+	// keeping holds when each namespace's Redis was last found fit to keep jobs.
+	keeping sync.Map
+
 	mu    sync.Mutex
 	lanes map[string]*lane
 }

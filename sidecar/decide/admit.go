@@ -32,14 +32,22 @@ func (e *Exchange) Admit(port uint16, framing Framing) bool {
 			return true
 		}
 		e.style = matched[0].Policy.ResponseHeaders
+		var deferring *match.Route
 		for _, m := range matched {
+			if m.Defer != nil && deferring == nil {
+				deferring = m
+			}
 			if !e.gather(&rules.routes[m.Index], framing) {
 				e.repay()
 				return false
 			}
 		}
 		e.repay()
-		if e.take(framing); !e.ticket.Outdated {
+		if deferring != nil {
+			if passes := e.admitDeferring(deferring, port, framing); !e.ticket.Outdated {
+				return passes
+			}
+		} else if e.take(framing); !e.ticket.Outdated {
 			return e.conclude()
 		}
 	}

@@ -30,6 +30,12 @@ func (e *Exchange) loadBody(rt *route, framing Framing) bool {
 		e.Body, e.BodyUnreadable = nil, true
 		return true
 	}
+	e.failBody(err, most)
+	return false
+}
+
+// failBody answers a request whose body could not be read.
+func (e *Exchange) failBody(err error, most int) {
 	switch {
 	case errors.Is(err, ErrBodyTooLarge):
 		e.Fail(http.StatusRequestEntityTooLarge, fmt.Sprintf("Send a body of at most %d bytes.", most))
@@ -40,7 +46,6 @@ func (e *Exchange) loadBody(rt *route, framing Framing) bool {
 	default:
 		e.Fail(http.StatusBadRequest, "The body is cut short or wrongly framed.")
 	}
-	return false
 }
 
 // decodeBody undoes the compression that apps undo. Any other leaves the body unreadable.

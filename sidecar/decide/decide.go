@@ -25,6 +25,8 @@ type Decider struct {
 	facts   facts
 	rules   atomic.Pointer[rules]
 	pending atomic.Int64
+	keeper  Keeper
+	waiting waiting
 	sampler atomic.Pointer[sampler]
 
 	// assigning keeps two assignments from building on the same tallies.

@@ -69,7 +69,7 @@ func (r *Request) Keys(route *Route, limit *snapshot.Limit, facts Facts) ([]Key,
 		return nil, nil
 	}
 	// A browser leaves credentials out of a preflight, so one is never refused for their lack.
-	if r.addKey(&Key{Client: key.Client, Missing: true}, route, limit, facts) && limit.OnMissing == snapshot.MissingRefuse && !r.preflight() {
+	if r.addKey(&Key{Client: key.Client, Missing: true}, route, limit, facts) && limit.OnMissing == snapshot.MissingRefuse && !r.Preflight() {
 		return nil, ErrMissingValue
 	}
 	return r.keys, nil
@@ -88,7 +88,7 @@ func (r *Request) addKey(key *Key, route *Route, limit *snapshot.Limit, facts Fa
 		}
 	}
 	var marks byte
-	if r.preflight() {
+	if r.Preflight() {
 		marks |= markPreflight
 	}
 	if key.Missing {

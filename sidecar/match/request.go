@@ -129,8 +129,8 @@ func (r *Request) WorkingBytes() int {
 	return cap(r.text) + sliceBytes*(2*cap(r.Fields)+cap(r.segments)+cap(r.values))
 }
 
-// preflight reports whether the request is a browser's CORS preflight.
-func (r *Request) preflight() bool {
+// Preflight reports whether the request is a browser's CORS preflight.
+func (r *Request) Preflight() bool {
 	return string(r.Method) == "OPTIONS" && Value(r.Fields, "origin") != nil && Value(r.Fields, "access-control-request-method") != nil
 }
 

@@ -41,7 +41,7 @@ func (s Sidecar) Run(ctx context.Context) error {
 	defer stop()
 
 	initial := s.lastAssignment()
-	proxy := sidecar.New(sidecar.Options{Dial: s.dialLimiterd, Hello: s.hello, Initial: initial, Assigned: s.startSaving(behind), Log: s.Log})
+	proxy := sidecar.New(sidecar.Options{Dial: s.dialLimiterd, Hello: s.hello, Initial: initial, Assigned: s.startSaving(behind), DialApp: dialApp, Log: s.Log})
 	admin := newAdmin(s.Settings, s.Log)
 	adminListener, err := redirect.Listen(ctx, s.AdminPort)
 	if err != nil {

@@ -1,0 +1,4 @@
+package lua
+
+// Jobs works on one queue of deferred requests. jobs.lua describes its arguments.
+var Jobs = join("jobs")

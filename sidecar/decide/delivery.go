@@ -1,0 +1,117 @@
+package decide
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/sidecar/quota"
+)
+
+const (
+	// headStart is how long a counter that has room again is kept for the stored requests that waited for it.
+	headStart = 500 * time.Millisecond
+	// longestPostponement lets an edit or a reset reach the requests that wait for a long period.
+	longestPostponement = time.Minute
+	maxWaitingCounters  = 4096
+)
+
+// Turn says when a stored request may be delivered.
+type Turn struct {
+	// Wait is 0 if the request may go now, and has been charged.
+	Wait time.Duration
+	// Shared says that the rest of its queue would have to wait too.
+	Shared bool
+	// Refused, unless 0, is the status that it would get however long it waited.
+	Refused int
+}
+
+// storedBody is the Framing of a stored request.
+type storedBody []byte
+
+func (b storedBody) ReadBody(most int) ([]byte, error) {
+	if len(b) > most {
+		return nil, ErrBodyTooLarge
+	}
+	return b, nil
+}
+
+func (storedBody) Gone() <-chan struct{} { return nil }
+
+// AdmitStored is Admit for a request that was deferred. It never holds the request, and starts no ban.
+func (e *Exchange) AdmitStored(port uint16, body []byte) Turn {
+	e.ticket.Asks, e.limits = e.ticket.Asks[:0], e.limits[:0]
+	if rules := e.decider.rules.Load().port(port); rules != nil {
+		for _, m := range rules.table.Match(&e.Request) {
+			if gathered := e.gather(&rules.routes[m.Index], storedBody(body)); !gathered {
+				if e.repay(); e.Status == http.StatusServiceUnavailable {
+					return Turn{Wait: time.Second}
+				}
+				return Turn{Refused: e.Status}
+			}
+		}
+	}
+	if e.repay(); len(e.limits) == 0 {
+		return Turn{}
+	}
+	for i := range e.ticket.Asks {
+		e.ticket.Asks[i].Missing = true // Such a counter is never banned.
+	}
+	e.ticket.MayDelay = false
+	if e.decider.quota.Take(&e.ticket); e.ticket.Outdated {
+		return Turn{Wait: recheckEvery}
+	}
+	refusing := e.longestRefusal()
+	if refusing < 0 {
+		e.conclude()
+		return Turn{}
+	}
+	ask, lim := &e.ticket.Asks[refusing], e.limits[refusing]
+	turn := Turn{
+		Wait:   min(max(ask.Wait, time.Millisecond), longestPostponement),
+		Shared: !lim.PerClient && len(lim.By) == 0 && len(lim.Overrides) == 0 && lim.route.Defer != nil,
+	}
+	if ask.Code == wire.OverForNow {
+		turn.Wait = min(turn.Wait, recheckEvery)
+	}
+	e.decider.waiting.add(ask, turn.Wait+headStart)
+	return turn
+}
+
+// waiting holds the counters that stored requests are waiting for. New requests on a route
+// that defers queue behind them, and so cannot take each permit as it comes free.
+type waiting struct {
+	mu    sync.Mutex
+	until map[waitingKey]time.Time
+	swept time.Time
+}
+
+type waitingKey struct {
+	counter uint64
+	key     wire.Key
+}
+
+func (w *waiting) add(ask *quota.Ask, duration time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now, key := time.Now(), waitingKey{ask.Limit.Counter, ask.Key}
+	if w.until == nil {
+		w.until = map[waitingKey]time.Time{}
+	} else if now.Sub(w.swept) > time.Second {
+		maps.DeleteFunc(w.until, func(_ waitingKey, until time.Time) bool { return now.After(until) })
+		w.swept = now
+	}
+	if _, known := w.until[key]; known || len(w.until) < maxWaitingCounters {
+		w.until[key] = now.Add(duration)
+	}
+}
+
+func (w *waiting) any(asks []quota.Ask) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	return slices.ContainsFunc(asks, func(ask quota.Ask) bool { return now.Before(w.until[waitingKey{ask.Limit.Counter, ask.Key}]) })
+}
