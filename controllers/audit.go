@@ -112,6 +112,8 @@ func (a auditor) gapOf(pod *corev1.Pod, placed placement, heard acks) (_ gap, es
 	switch {
 	case ack.storeFailing && needsStore(placed.policy):
 		return storeGap(a.weirNamespace), true
+	case ack.Degraded && needsStore(placed.policy):
+		return degradedGap(a.weirNamespace), true
 	case ack.Disabled, !slices.Contains(placed.digests, ack.Digests[placed.target.snapshot.Name]):
 		return pendingGap, true
 	}

@@ -81,6 +81,7 @@ func TestEnforcedOnlyWhileNothingEscapes(t *testing.T) {
 	bare := func(s *scene) { s.pod.Spec.InitContainers = nil }
 	reports := func(edit func(*cluster.Acks)) func(*scene) { return func(s *scene) { s.report = edit } }
 	storeFails := reports(func(a *cluster.Acks) { a.StoreFailing = true })
+	degraded := reports(func(a *cluster.Acks) { a.Sidecars[0].Degraded = true })
 	unready := func(s *scene) { s.pod.Status.Conditions = nil }
 	stopping := func(s *scene) { s.pod.DeletionTimestamp = new(metav1.Now()) }
 	type edits = []func(*scene)
@@ -108,6 +109,8 @@ func TestEnforcedOnlyWhileNothingEscapes(t *testing.T) {
 		"TLS on the port":             {edits{reports(func(a *cluster.Acks) { a.Sidecars[0].EncryptedPorts = []uint16{8080} })}, "EncryptedTraffic 1/2", "port 8080"},
 		"TLS on another port":         {edits{reports(func(a *cluster.Acks) { a.Sidecars[0].EncryptedPorts = []uint16{8443} })}, "Enforced 2/2", ""},
 		"one limiterd has no Redis":   {edits{storeFails}, "StoreUnavailable 1/2", ""},
+		"a sidecar has given up":      {edits{degraded}, "StoreUnavailable 1/2", "longer than failureTimeout"},
+		"given up, with no need":      {edits{degraded, func(s *scene) { s.policy.Spec.Routes[0].Limits[0].Scope = "Pod" }}, "Enforced 2/2", ""},
 		"no Redis, and none needed":   {edits{storeFails, func(s *scene) { s.policy.Spec.Routes[0].Limits[0].Scope = "Pod" }}, "Enforced 2/2", ""},
 		"the snapshot is not stored":  {edits{func(s *scene) { s.unsaved = errors.New("over quota") }}, "Pending 2/2", "over quota"},
 		"a second target is missing": {edits{func(s *scene) {

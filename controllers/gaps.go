@@ -61,6 +61,11 @@ func storeGap(weirNamespace string) gap {
 		fmt.Sprintf("'kubectl -n %s logs deployment/weir-limiterd' gives the cause", weirNamespace)}
 }
 
+func degradedGap(weirNamespace string) gap {
+	return gap{v1alpha1.ReasonStoreUnavailable, "Counting in Redis fails or takes longer than failureTimeout, so the failure mode applies in",
+		fmt.Sprintf("the log of the weir-sidecar container gives the cause; check the load on Redis and on weir-limiterd in %s, or raise failureTimeout", weirNamespace)}
+}
+
 func encryptedGap(port uint16) gap {
 	return gap{v1alpha1.ReasonEncryptedTraffic, fmt.Sprintf("TLS passes unlimited on port %d of", port),
 		"end TLS in front of the pods, or target only a cleartext port with sectionName"}

@@ -135,3 +135,22 @@ func TestStoppingSidecarLetsRequestsFinish(t *testing.T) {
 		open()
 	})
 }
+
+func TestASidecarReportsItsFailureModeUntilItEnds(t *testing.T) {
+	o := newOutage(t, answerOK, 1, `routes: [{name: all, limits: [{count: 100, period: 1h}]}]`)
+	reports := func(degraded bool) func() bool {
+		return func() bool {
+			acks := o.daemon.Acks()
+			return len(acks) == 1 && acks[0].Degraded == degraded
+		}
+	}
+	rig.Eventually(t, "the sidecar reports that it counts", reports(false))
+	// limiterd and its store stay well, so only the sidecar can know.
+	o.address.Delay(1200 * time.Millisecond)
+	rig.Eventually(t, "the sidecar reports its failure mode", func() bool {
+		o.client.Get("/")
+		return reports(true)()
+	})
+	o.address.Delay(0)
+	rig.Eventually(t, "the sidecar reports that it counts again", reports(false))
+}

@@ -24,11 +24,15 @@ type breaker struct {
 
 func (b *breaker) open() bool { return b.misses >= missesToOpen }
 
+// Flips signals, to one listener, that Stats.Degraded may have changed.
+func (c *Client) Flips() <-chan struct{} { return c.flips }
+
 func (c *Client) missed(cause string, now time.Duration) {
 	if c.breaker.misses++; c.breaker.misses != missesToOpen {
 		return
 	}
 	c.log.Error("limits are degraded: each policy's failure mode applies until counting works again", "cause", cause)
+	signal(c.flips)
 	for _, t := range c.queue {
 		c.giveUp(t, now)
 	}
@@ -41,6 +45,7 @@ func (c *Client) answered(took time.Duration) {
 	}
 	if c.breaker.open() {
 		c.log.Info("limits are exact again")
+		signal(c.flips)
 		c.slots.renew()
 	}
 	c.breaker.misses = 0

@@ -20,6 +20,7 @@ type Client struct {
 	log   *slog.Logger
 	epoch time.Time
 	wake  chan struct{}
+	flips chan struct{}
 
 	mu          sync.Mutex
 	stream      Stream
@@ -52,7 +53,7 @@ type Stats struct {
 // New returns a client with no stream yet. Run must be running for it to use one.
 func New(log *slog.Logger) *Client {
 	return &Client{
-		log: log, epoch: time.Now(), wake: make(chan struct{}, 1),
+		log: log, epoch: time.Now(), wake: make(chan struct{}, 1), flips: make(chan struct{}, 1),
 		memory: newMemory(), buckets: buckets{}, slots: newSlots(), leases: leases{held: map[leaseKey]*lease{}},
 	}
 }

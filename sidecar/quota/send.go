@@ -17,7 +17,7 @@ const (
 	tickEvery  = 500 * time.Millisecond
 	sweepEvery = 10 * time.Second
 	// keepAliveEvery keeps limiterd from closing a quiet stream, and finds a dead one.
-	keepAliveEvery = 10 * time.Second
+	keepAliveEvery = 3 * time.Second
 	// streamPatience is how long past its deadline a batch may go unanswered before its stream is given up.
 	streamPatience = 2 * time.Second
 )
@@ -122,6 +122,10 @@ func (c *Client) board(frame []byte) (Stream, []byte) {
 		if len(f.asks) <= maxBatch {
 			c.leases.board(f)
 		}
+	}
+	// After a miss, only the store itself can show that it answers in time.
+	if len(f.batch.Charges)+len(f.batch.Settlements) == 0 && c.breaker.misses == 0 {
+		return f.stream, wire.AppendKeepAlive(frame, f.batch.Seq)
 	}
 	return f.stream, f.batch.AppendFrame(frame)
 }
