@@ -8,6 +8,10 @@ import (
 	"weir.dev/weir/sidecar/pod/stamp"
 )
 
+// tokenSeconds is a day. The kubelet renews a token with a fifth of its life left, which is then
+// how long the API server can be down before a sidecar loses its stream.
+const tokenSeconds = 24 * 60 * 60
+
 const (
 	givenVolume = "weir-given"
 	stateVolume = "weir-state"
@@ -68,7 +72,7 @@ func volumes() []corev1.Volume {
 		return corev1.DownwardAPIVolumeFile{Path: file, FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + key + "']"}}
 	}
 	given := &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
-		{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: TokenAudience, Path: stamp.TokenFile}},
+		{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: TokenAudience, Path: stamp.TokenFile, ExpirationSeconds: new(int64(tokenSeconds))}},
 		{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{
 			annotation(CABundleAnnotation, stamp.CABundleFile),
 			annotation(AssignmentAnnotation, stamp.AssignmentFile),

@@ -5,6 +5,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"errors"
 	"net"
 	"testing"
 	"time"
@@ -24,7 +25,7 @@ func TestWithoutTheAPIServerOnlyItsSignatureAdmits(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	dead, err := client.New(&rest.Config{Host: "127.0.0.1:1", Dial: func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed }}, client.Options{})
+	dead, err := client.New(&rest.Config{Host: "127.0.0.1:1", Dial: func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("down") }}, client.Options{})
 	check(err)
 	genuine, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	check(err)

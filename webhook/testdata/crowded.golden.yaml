@@ -103,6 +103,7 @@ spec:
       sources:
       - serviceAccountToken:
           audience: limiterd.weir.dev
+          expirationSeconds: 86400
           path: token
       - downwardAPI:
           items:

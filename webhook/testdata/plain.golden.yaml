@@ -84,6 +84,7 @@ spec:
       sources:
       - serviceAccountToken:
           audience: limiterd.weir.dev
+          expirationSeconds: 86400
           path: token
       - downwardAPI:
           items:
