@@ -21,7 +21,7 @@ CONTROLLER_GEN := $(TOOL_CACHE)/$(CONTROLLER_GEN_VERSION)/controller-gen
 GOLANGCI_LINT := $(TOOL_CACHE)/$(GOLANGCI_LINT_VERSION)/golangci-lint
 WITH_TOOLS = PATH="$(or $(K8S_BIN),$(CURDIR)/.tools/bin):$$PATH:/usr/sbin"
 
-.PHONY: help build run test test-integration e2e soak demo demo-down bench setup generate lint image-programs image push dist clean
+.PHONY: help build run test test-integration e2e scale bench-cluster soak demo demo-down bench setup generate lint image-programs image push dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s%s\n", $$1, $$2}' Makefile
@@ -42,6 +42,12 @@ test-integration: setup ## Run those and the tests on real Redis and network nam
 e2e: setup ## Run the cluster tests on a throwaway local cluster (root)
 	$(WITH_TOOLS) hack/e2e $(ARGS)
 
+scale: setup ## Measure 1,000 policies and 5,000 simulated sidecars on a throwaway local cluster (root)
+	$(WITH_TOOLS) hack/e2e -test.run AtScale -scale-policies 1000
+
+bench-cluster: setup ## Time requests to a pod with and without Weir on a throwaway local cluster (root)
+	$(WITH_TOOLS) hack/e2e -test.run '^$$' -test.bench RealPath -test.benchtime 1x
+
 soak: setup ## Run each fault ten times with a new seed, then the sidecar's memory test for 20 minutes
 	$(WITH_TOOLS) go test -tags integration -count=1 -v -timeout 1h ./test/faults -seed $$(date +%s) -rounds 10 -soak 20m -keys 10000000
 
@@ -57,8 +63,9 @@ bench: setup build ## Race Weir against other limiters
 setup: ## Install what the cluster, the integration tests and the race need
 	@hack/setup
 
-generate: $(CONTROLLER_GEN) ## Write the CRD and the deep-copy code from api/, and the plain manifests from the chart (needs helm)
+generate: $(CONTROLLER_GEN) ## Write the CRD, the deep-copy code, the reference and the schema from api/, and the plain manifests from the chart (needs helm)
 	$(CONTROLLER_GEN) object crd paths=./api/... output:crd:dir=config/crd
+	go run ./hack/reference
 	$(WITH_TOOLS) hack/render-manifests
 
 lint: $(GOLANGCI_LINT) ## Run golangci-lint on all code, or on PACKAGES

@@ -128,7 +128,7 @@ func run(stdin, program string, args ...string) (string, error) {
 	return string(out), err
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -28,12 +28,12 @@ const (
 
 // namespace is a test's own part of the cluster. Its methods end the test on an error.
 type namespace struct {
-	t    *testing.T
+	t    testing.TB
 	name string
 }
 
 // newNamespace makes a namespace with the labels (KEY=VALUE), and deletes it after the test.
-func newNamespace(t *testing.T, labels ...string) *namespace {
+func newNamespace(t testing.TB, labels ...string) *namespace {
 	t.Helper()
 	object := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "weir-e2e-", Labels: map[string]string{}}}
 	for _, label := range labels {
@@ -55,7 +55,7 @@ func newNamespace(t *testing.T, labels ...string) *namespace {
 }
 
 // system is the namespace that Weir runs in.
-func system(t *testing.T) *namespace { return &namespace{t, systemNamespace} }
+func system(t testing.TB) *namespace { return &namespace{t, systemNamespace} }
 
 func (n *namespace) key(name string) client.ObjectKey {
 	return client.ObjectKey{Namespace: n.name, Name: name}
@@ -190,7 +190,7 @@ func awaitRollouts(ctx context.Context, namespace string) error {
 }
 
 // eventually waits until check passes, and otherwise ends the test with its last error.
-func eventually(t *testing.T, what string, check func() error) {
+func eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
 	must(t, await(what, check))
 }

@@ -109,7 +109,7 @@ func expectError(t *testing.T, err error, phrases ...string) {
 	expectPhrases(t, err.Error(), phrases...)
 }
 
-func expectPhrases(t *testing.T, text string, phrases ...string) {
+func expectPhrases(t testing.TB, text string, phrases ...string) {
 	t.Helper()
 	for _, phrase := range phrases {
 		if !strings.Contains(text, phrase) {

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -18,11 +20,12 @@ import (
 	"weir.dev/weir/test/e2e/traffic"
 )
 
+const podsEach, policiesPerNamespace, memoryBound = 5, 100, 512 << 20
+
 var scalePolicies = flag.Int("scale-policies", 10, "how many policies the scale test makes, with five simulated pods each")
 
 // It runs alone, since other tests would keep the operator busy.
 func TestAtScaleWeirFitsItsMemoryAndIdles(t *testing.T) {
-	const podsEach, policiesPerNamespace, memoryBound = 5, 100, 512 << 20
 	var namespaces []*namespace
 	for range (*scalePolicies + policiesPerNamespace - 1) / policiesPerNamespace {
 		namespaces = append(namespaces, newNamespace(t, injected))
@@ -53,10 +56,7 @@ func TestAtScaleWeirFitsItsMemoryAndIdles(t *testing.T) {
 	}
 	t.Logf("%d policies were enforced by %d sidecars %s after those began to connect", *scalePolicies, *scalePolicies*podsEach, time.Since(began))
 
-	first.apply(plainPolicy("app0", 6, "1m"))
-	began = time.Now()
-	first.awaitReason("app0", v1alpha1.ReasonEnforced)
-	t.Logf("an edit was reported as enforced after %s", time.Since(began))
+	timeEdits(t, namespaces, player)
 
 	// Only the leader's Lease is written meanwhile, by PUT. Any other PUT would come from one of these reconcilers.
 	activity := func() []float64 {
@@ -83,6 +83,62 @@ func TestAtScaleWeirFitsItsMemoryAndIdles(t *testing.T) {
 	if after := lives(system(t).pods(own)); !maps.Equal(before, after) {
 		t.Errorf("Weir's restarts went from %v to %v", before, after)
 	}
+	if runsOnTheNode(t) {
+		timeReturn(t, player)
+		for _, ns := range namespaces {
+			eventually(t, "every policy to be enforced again", func() error { return ns.allEnforcedBy("5/5") })
+		}
+	}
+}
+
+// timeEdits edits up to 200 policies, ten a second, and times each from before its request to the last of its sidecars.
+func timeEdits(t *testing.T, namespaces []*namespace, player *caller) {
+	const patch = `[{"op":"replace","path":"/spec/routes/0/limits/0/count","value":6}]`
+	edits, sent := min(*scalePolicies, 200), map[int]time.Time{}
+	for edit := range edits {
+		i := edit * *scalePolicies / edits
+		var policy v1alpha1.RateLimitPolicy
+		policy.Namespace, policy.Name = namespaces[i/policiesPerNamespace].name, fmt.Sprint("app", i)
+		sent[i] = time.Now()
+		must(t, kube.Patch(t.Context(), &policy, client.RawPatch(types.JSONPatchType, []byte(patch))))
+		time.Sleep(time.Until(sent[i].Add(100 * time.Millisecond)))
+	}
+	var took []time.Duration
+	eventually(t, "the edits to reach their sidecars, and no others", func() error {
+		took = nil
+		for i, pods := range slices.Collect(slices.Chunk(player.sightings(), podsEach)) {
+			at, edited := sent[i]
+			if slices.ContainsFunc(pods, func(s traffic.Sighting) bool { return (s.Count == 6) != edited }) {
+				return fmt.Errorf("the sidecars of app%d have %v", i, pods)
+			}
+			if edited {
+				took = append(took, slices.MaxFunc(pods, func(a, b traffic.Sighting) int { return a.Changed.Compare(b.Changed) }).Changed.Sub(at))
+			}
+		}
+		return nil
+	})
+	slices.Sort(took)
+	t.Logf("%d edits were in force in all their sidecars after %s (p50), %s (p99), %s (worst)", edits, took[edits/2], took[edits*99/100], took[edits-1])
+}
+
+// timeReturn kills every limiterd at once, and times the return of the last sidecar.
+func timeReturn(t *testing.T, player *caller) {
+	replicas, killed := limiterdComponent.pods(t), time.Now()
+	for _, pod := range replicas {
+		killContainer(t, pod.Status.ContainerStatuses[0].ContainerID)
+	}
+	byConnection := func(a, b traffic.Sighting) int { return a.Connected.Compare(b.Connected) }
+	var all []traffic.Sighting
+	eventually(t, "every sidecar to be back", func() error {
+		time.Sleep(time.Second) // Asking costs the player time of its own.
+		if all = player.sightings(); slices.MinFunc(all, byConnection).Connected.Before(killed) {
+			return errors.New("some are not")
+		}
+		return nil
+	})
+	t.Logf("%d sidecars were back %s after every limiterd was killed", len(all), slices.MaxFunc(all, byConnection).Connected.Sub(killed))
+	system(t).awaitRollouts()
+	t.Logf("the largest limiterd then held %.0f MiB", slices.Max(limiterdComponent.metric(t, "process_resident_memory_bytes"))/(1<<20))
 }
 
 func (n *namespace) allEnforcedBy(pods string) error {

@@ -64,6 +64,13 @@ func (c *caller) play(sidecars traffic.Sidecars) {
 	c.postJSON(body, "sidecars")
 }
 
+// sightings returns what each sidecar that the caller plays has heard, by the clock of its node.
+func (c *caller) sightings() (all []traffic.Sighting) {
+	c.ns.t.Helper()
+	must(c.ns.t, json.Unmarshal(c.postJSON(nil, "sightings"), &all))
+	return all
+}
+
 // inParallel calls do for 0 to count-1, a few at a time.
 func inParallel(count int, do func(i int) error) error {
 	var group errgroup.Group

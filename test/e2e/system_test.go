@@ -34,7 +34,7 @@ func (c component) labels() client.MatchingLabels {
 	return client.MatchingLabels{"app.kubernetes.io/name": "weir", "app.kubernetes.io/component": c.name}
 }
 
-func (c component) pods(t *testing.T) []corev1.Pod {
+func (c component) pods(t testing.TB) []corev1.Pod {
 	t.Helper()
 	return system(t).pods(c.labels())
 }
@@ -86,7 +86,7 @@ func (c component) metric(t *testing.T, name string, labels ...string) (sums []f
 	return sums
 }
 
-func limiterdSecret(t *testing.T) map[string][]byte {
+func limiterdSecret(t testing.TB) map[string][]byte {
 	t.Helper()
 	var secret corev1.Secret
 	must(t, kube.Get(context.Background(), system(t).key(cluster.CertificateSecret), &secret))

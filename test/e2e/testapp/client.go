@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"weir.dev/weir/test/e2e/traffic"
 )
@@ -13,6 +14,8 @@ import (
 type client struct {
 	mu   sync.Mutex
 	stop map[string]func() traffic.Result
+	// seen is of the sidecars that were played last.
+	seen atomic.Pointer[traffic.Sightings]
 }
 
 func newClient() http.Handler {
@@ -23,18 +26,19 @@ func newClient() http.Handler {
 	}))
 	mux.HandleFunc("POST /start/{id}", withPlan(c.start))
 	mux.HandleFunc("POST /stop/{id}", c.finish)
-	mux.HandleFunc("POST /sidecars", playSidecars)
+	mux.HandleFunc("POST /sidecars", c.playSidecars)
+	mux.HandleFunc("POST /sightings", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(c.seen.Load().All()) })
 	return mux
 }
 
 // playSidecars keeps the streams for as long as the pod lives.
-func playSidecars(w http.ResponseWriter, r *http.Request) {
+func (c *client) playSidecars(w http.ResponseWriter, r *http.Request) {
 	var sidecars traffic.Sidecars
 	if err := json.NewDecoder(r.Body).Decode(&sidecars); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	sidecars.Play()
+	c.seen.Store(sidecars.Play())
 }
 
 func withPlan(handle func(http.ResponseWriter, *http.Request, traffic.Plan)) http.HandlerFunc {
