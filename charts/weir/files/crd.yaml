@@ -216,6 +216,59 @@ spec:
                 items:
                   description: Route selects requests and limits them.
                   properties:
+                    defer:
+                      description: Defer stores requests and answers 202, to deliver
+                        them later within the limits.
+                      properties:
+                        attempts:
+                          description: Attempts is how often delivery is tried before
+                            the request is kept as failed. It is 10 if omitted.
+                          format: int32
+                          maximum: 10
+                          minimum: 1
+                          type: integer
+                        backoff:
+                          description: Backoff is Fixed (if omitted), or Exponential,
+                            which doubles the interval after each attempt, up to 1d.
+                          enum:
+                          - Fixed
+                          - Exponential
+                          type: string
+                        delay:
+                          description: Delay is the time before the first attempt,
+                            up to 7d. There is none if it is omitted.
+                          maxLength: 32
+                          type: string
+                        interval:
+                          description: Interval is the time from a failed attempt
+                            to the next, up to 1d. It is 10s if omitted.
+                          maxLength: 32
+                          type: string
+                        maxPending:
+                          description: MaxPending is how many of the route's requests
+                            may wait; further ones get 429. It is 10000 if omitted.
+                          format: int64
+                          maximum: 10000000
+                          minimum: 1
+                          type: integer
+                        maxPendingBytes:
+                          description: |-
+                            MaxPendingBytes bounds the size of the route's stored requests, failed ones included; further
+                            ones get 429. It is 67108864 (64 MiB) if omitted.
+                          format: int64
+                          maximum: 68719476736
+                          minimum: 1024
+                          type: integer
+                        when:
+                          description: When is Always, or OverLimit for only the requests
+                            that a limit has no room for.
+                          enum:
+                          - Always
+                          - OverLimit
+                          type: string
+                      required:
+                      - when
+                      type: object
                     except:
                       description: Except lists paths that the route leaves out.
                       items:
@@ -257,8 +310,9 @@ spec:
                       maxItems: 16
                       type: array
                     limits:
-                      description: Limits must all pass. A refused request spends
-                        nothing from any of them.
+                      description: |-
+                        Limits must all pass. A refused request spends nothing from any of them.
+                        Only a route that always defers may have none.
                       items:
                         description: Limit allows a count of requests in a period.
                         properties:
@@ -452,7 +506,6 @@ spec:
                         - count
                         type: object
                       maxItems: 8
-                      minItems: 1
                       type: array
                     methods:
                       description: Methods limits the route to these methods; GET
@@ -516,7 +569,6 @@ spec:
                           type: integer
                       type: object
                   required:
-                  - limits
                   - name
                   type: object
                 maxItems: 64
