@@ -43,6 +43,7 @@ func (s *Server) Operations() map[string]Operation {
 	})
 	handle(all, oncall.Usage, s.usage)
 	handle(all, oncall.Reset, s.reset)
+	s.handleJobs(all)
 	return all
 }
 

@@ -38,7 +38,7 @@ func Main(ctx context.Context, version string, args []string, stdout, stderr io.
 		Args:  cobra.NoArgs,
 		Run:   func(*cobra.Command, []string) { fmt.Fprintln(stdout, root.DisplayName(), "version", root.Version) },
 	})
-	root.AddCommand(statusCommand(), explainCommand(), topCommand(), resetCommand(), doctorCommand(), simulateCommand())
+	root.AddCommand(statusCommand(), explainCommand(), topCommand(), resetCommand(), jobsCommand(), doctorCommand(), simulateCommand())
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, command.CommandPath())
 	})
