@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"weir.dev/weir/api/v1alpha1"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/limiterd/cluster"
 )
@@ -38,6 +39,7 @@ type acks struct {
 	// reachable is set if any replica answered.
 	reachable bool
 	byPod     map[types.UID]heardAck
+	backlogs  map[types.NamespacedName]v1alpha1.Backlog
 }
 
 type heardAck struct {
@@ -55,7 +57,14 @@ func (a acks) merge(answers []cluster.Acks, now time.Time) (next acks, changed m
 			next.byPod[types.UID(sidecar.UID)] = heardAck{ack{sidecar.Report, answer.StoreFailing}, sidecar.Namespace, now}
 		}
 	}
-	changed = map[string]bool{}
+	changed, next.backlogs = map[string]bool{}, backlogsOf(answers)
+	for _, backlogs := range []map[types.NamespacedName]v1alpha1.Backlog{a.backlogs, next.backlogs} {
+		for policy := range backlogs {
+			if a.backlogs[policy] != next.backlogs[policy] {
+				changed[policy.Namespace] = true
+			}
+		}
+	}
 	for uid, heard := range next.byPod {
 		if before, known := a.byPod[uid]; !known || !reflect.DeepEqual(before.ack, heard.ack) {
 			changed[heard.namespace] = true

@@ -115,7 +115,9 @@ func (r *statusReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 			pollAgain()
 			finding = audit.assess(intent, r.poller.current())
 		}
-		if err := r.write(ctx, policy, statusOf(policy, intent, finding)); !cacheBehind(err) {
+		status := statusOf(policy, intent, finding)
+		status.Deferred = r.poller.current().backlogs[client.ObjectKeyFromObject(policy)]
+		if err := r.write(ctx, policy, status); !cacheBehind(err) {
 			errs = append(errs, err)
 		}
 	}

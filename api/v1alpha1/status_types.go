@@ -11,6 +11,9 @@ type RateLimitPolicyStatus struct {
 	// +kubebuilder:validation:MaxLength=32
 	Pods string `json:"pods,omitempty"`
 
+	// Deferred is the backlog of the routes that defer, if there is one.
+	Deferred Backlog `json:"deferred,omitempty,omitzero"`
+
 	// Conditions are Accepted, Enforced, and Ready, which sums them up.
 	// +listType=map
 	// +listMapKey=type

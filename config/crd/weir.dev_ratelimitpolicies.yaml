@@ -677,6 +677,19 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              deferred:
+                description: Deferred is the backlog of the routes that defer, if
+                  there is one.
+                properties:
+                  failed:
+                    description: Failed have used all their attempts.
+                    format: int64
+                    type: integer
+                  pending:
+                    description: Pending are yet to be delivered.
+                    format: int64
+                    type: integer
+                type: object
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.

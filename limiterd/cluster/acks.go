@@ -15,7 +15,8 @@ const acksPath = "/acks"
 
 // Acks is what one limiterd tells the operator.
 type Acks struct {
-	Sidecars []wire.Ack `json:"sidecars"`
+	Sidecars []wire.Ack     `json:"sidecars"`
+	Backlogs []wire.Backlog `json:"backlogs,omitempty"`
 	// StoreFailing is set while this limiterd cannot use Redis.
 	StoreFailing bool `json:"storeFailing,omitempty"`
 }
@@ -24,7 +25,7 @@ func acksHandler(server *limiterd.Server) *http.ServeMux {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+acksPath, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(Acks{Sidecars: server.Acks(), StoreFailing: server.StoreError() != nil}) // The operator asks again.
+		_ = json.NewEncoder(w).Encode(Acks{Sidecars: server.Acks(), Backlogs: server.Backlogs(), StoreFailing: server.StoreError() != nil}) // The operator asks again.
 	})
 	return mux
 }
