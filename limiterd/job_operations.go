@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"weir.dev/weir/internal/oncall"
+	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/limiterd/store"
 )
@@ -20,8 +21,8 @@ var shownHeaders = []string{"host", "accept", "content-type", "content-length", 
 func (s *Server) handleJobs(all map[string]Operation) {
 	handle(all, oncall.ListJobs, s.listJobs)
 	handle(all, oncall.ShowJob, s.showJob)
-	handle(all, oncall.ReplayJobs, s.changeJobs(store.Queue.Replay))
-	handle(all, oncall.DropJobs, s.changeJobs(store.Queue.Drop))
+	handle(all, oncall.ReplayJobs, s.changeJobs("Replayed", store.Queue.Replay))
+	handle(all, oncall.DropJobs, s.changeJobs("Dropped", store.Queue.Drop))
 }
 
 func (s *Server) listJobs(ctx context.Context, scope *Scope, filter oncall.JobFilter) (jobs []wire.JobState, err error) {
@@ -57,7 +58,7 @@ func (s *Server) showJob(ctx context.Context, scope *Scope, id string) (job onca
 	return job, err
 }
 
-func (s *Server) changeJobs(change func(store.Queue, context.Context, []string) ([]string, error)) func(context.Context, *Scope, []string) ([]string, error) {
+func (s *Server) changeJobs(reason string, change func(store.Queue, context.Context, []string) ([]string, error)) func(context.Context, *Scope, []string) ([]string, error) {
 	return func(ctx context.Context, scope *Scope, ids []string) (found []string, err error) {
 		if len(ids) > maxListedJobs {
 			return nil, fmt.Errorf("name at most %d jobs", maxListedJobs)
@@ -66,8 +67,24 @@ func (s *Server) changeJobs(change func(store.Queue, context.Context, []string) 
 		for i := 0; i < len(queues) && err == nil; i++ {
 			var more []string
 			more, err = change(queues[i], ctx, ids)
-			found = append(found, more...)
+			if found = append(found, more...); len(more) > 0 {
+				scope.noteJobs(queues[i].Name, reason, len(more))
+			}
 		}
 		return found, s.conceal(err)
 	}
+}
+
+// noteJobs has an Event recorded on the queue's policy, which need not exist any more.
+func (scope *Scope) noteJobs(queue snapshot.Queue, reason string, count int) {
+	_, name, route := queue.Names()
+	change := oncall.Change{Policy: name, Reason: reason, Message: fmt.Sprintf("%s %d of the requests deferred on route %s", strings.ToLower(reason), count, route)}
+	for _, service := range scope.Rules.Services {
+		for _, policy := range service.Policies {
+			if policy.Name == name {
+				change.UID = policy.UID
+			}
+		}
+	}
+	scope.changes = append(scope.changes, change)
 }

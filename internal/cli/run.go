@@ -69,7 +69,7 @@ func (o *runOptions) run(ctx context.Context, out, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if o.upstream != "" && o.store.URL == "" && o.store.SecretDir == "" {
+	if o.store.JobsInMemory = o.upstream == ""; !o.store.JobsInMemory && o.store.URL == "" && o.store.SecretDir == "" {
 		for queue := range service.Queues() {
 			return fmt.Errorf("route %s defers requests, which a restart would lose from memory: give a Redis with --redis", queue)
 		}

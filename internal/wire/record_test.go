@@ -13,3 +13,17 @@ func TestRecordOfVersion1Opens(t *testing.T) {
 		t.Error("an unknown version was read")
 	}
 }
+
+func FuzzDecodeRecord(f *testing.F) {
+	f.Add([]byte(storedV1))
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		first, err := DecodeRecord(stored)
+		if err != nil {
+			return
+		}
+		first.ReadHead(func(_, _ []byte) {})
+		if second, err := DecodeRecord(first.Encode()); err != nil || string(second.Encode()) != string(first.Encode()) {
+			t.Errorf("%+v came back as %+v (%v)", first, second, err)
+		}
+	})
+}

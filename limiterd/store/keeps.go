@@ -22,6 +22,9 @@ return ''`)
 
 // checkKeeps says why the namespace's Redis cannot be trusted with more jobs, if it cannot.
 func (s *Store) checkKeeps(ctx context.Context, namespace string) error {
+	if s.embedded != nil && !s.jobsInMemory {
+		return errors.New("a restart would lose them from memory: give a Redis with --redis")
+	}
 	if checked, known := s.keeping.Load(namespace); s.embedded != nil || (known && time.Since(checked.(time.Time)) < keepsFor) {
 		return nil
 	}

@@ -39,15 +39,18 @@ type Options struct {
 	Prefix string
 	// MaxKeys replaces DefaultMaxKeys.
 	MaxKeys uint32
+	// JobsInMemory lets the embedded store take deferred requests, which a restart loses.
+	JobsInMemory bool
 }
 
 // Store is a Redis that holds counters.
 type Store struct {
-	redis    atomic.Pointer[connection]
-	script   script
-	prefix   string
-	maxKeys  uint32
-	embedded *embedded
+	redis        atomic.Pointer[connection]
+	script       script
+	prefix       string
+	maxKeys      uint32
+	embedded     *embedded
+	jobsInMemory bool
 
 	stopFollowing context.CancelFunc
 	following     sync.WaitGroup
@@ -65,10 +68,11 @@ func Open(options Options) (*Store, error) {
 		return nil, fmt.Errorf("the Redis prefix %q has a brace, which would put all namespaces on one shard: remove it", options.Prefix)
 	}
 	s := &Store{
-		script:  newScript(lua.Batch),
-		prefix:  cmp.Or(options.Prefix, DefaultPrefix) + keyFormat + ":",
-		maxKeys: cmp.Or(options.MaxKeys, DefaultMaxKeys),
-		lanes:   map[string]*lane{},
+		script:       newScript(lua.Batch),
+		prefix:       cmp.Or(options.Prefix, DefaultPrefix) + keyFormat + ":",
+		maxKeys:      cmp.Or(options.MaxKeys, DefaultMaxKeys),
+		jobsInMemory: options.JobsInMemory,
+		lanes:        map[string]*lane{},
 	}
 	access, err := readAccess(options)
 	if err != nil {

@@ -32,7 +32,7 @@ func TestDeferredRequestsOutliveKillsAndTheirPolicy(t *testing.T) {
 			arrived.Add(1)
 		}
 	})
-	redis, r := redistest.Start(t, "appendonly yes", "appendfsync always"), rig.New(t)
+	redis, r := redistest.Start(t, "appendonly yes"), rig.New(t)
 	r.Apply(rig.Policy("p", "routes: [{name: r, defer: {when: Always, delay: 5s}}]"))
 	first, second := r.Daemon(store.Options{URL: redis.URL()}), r.Daemon(store.Options{URL: redis.URL()})
 	doomed := r.Sidecar(app, first.Addr, second.Addr)

@@ -2,7 +2,7 @@
 //
 //	testapp app [ADDRESS]   serves HTTP/1 and cleartext HTTP/2 on ADDRESS (:8080), and TLS on :8443
 //	testapp client          sends the traffic that the tests ask for on :9090
-//	testapp ROLE            plays ingress, llm or grpc on :8080, for the samples
+//	testapp ROLE            plays ingress, llm, grpc, hook or ledger on :8080, for the samples
 package main
 
 import (

@@ -16,7 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 )
 
-var sampleRoles = map[string]func(){"ingress": serveIngress, "llm": serveLLM, "grpc": serveGRPC}
+var sampleRoles = map[string]func(){"ingress": serveIngress, "llm": serveLLM, "grpc": serveGRPC, "hook": serveHook, "ledger": serveLedger}
 
 // serveIngress passes requests on to the host that they name, adding to X-Forwarded-For. It answers /up itself.
 func serveIngress() {
