@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"weir.dev/weir/internal/nonblock"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/limiterd/store"
 )
@@ -59,7 +60,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 		conn, err := listener.Accept()
 		switch {
 		case err == nil:
-			running.Go(func() { s.serveStream(ctx, conn) })
+			running.Go(func() { s.serveStream(ctx, nonblock.Wrap(conn)) })
 		case ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):

@@ -112,3 +112,12 @@ func (c *Conn) writeSome(fd uintptr) bool {
 	}
 	return true
 }
+
+// Listener wraps each connection that it accepts, for use beneath TLS.
+type Listener struct{ net.Listener }
+
+// Accept implements net.Listener.
+func (l Listener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return Wrap(conn), err
+}

@@ -3,12 +3,15 @@ package store
 import (
 	"context"
 	"fmt"
+	"net"
 	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"weir.dev/weir/internal/nonblock"
 )
 
 const (
@@ -16,6 +19,8 @@ const (
 	longestCall = 15 * time.Second
 	// longestLookup bounds what the library asks by itself, so that a frozen node does not hide a failover.
 	longestLookup = time.Second
+	// longestIdle retires the connections that a restart of Redis may have broken unnoticed, as each would fail a batch.
+	longestIdle = 3 * time.Second
 	// migrationPause is the wait while a call's keys lie on two shards.
 	migrationPause = 10 * time.Millisecond
 )
@@ -39,6 +44,7 @@ func connect(a access) (*connection, error) {
 	}
 	config.MaxRetries = -1
 	config.DialerRetries = 1
+	config.ConnMaxIdleTime = longestIdle
 	config.ContextTimeoutEnabled = true
 	config.ReadTimeout, config.WriteTimeout = longestCall, longestCall
 	// RESP2 spares a look for pushed messages on every call.
@@ -48,13 +54,14 @@ func connect(a access) (*connection, error) {
 	c := &connection{access: a, address: strings.Join(config.Addrs, ",")}
 	if !config.IsClusterMode {
 		c.UniversalClient = redis.NewUniversalClient(&config.UniversalOptions)
+		c.AddHook(tuning{})
 		return c, nil
 	}
 	options := config.Cluster()
 	// Routing policies would ask each server for its commands, which takes a wider ACL.
 	options.DisableRoutingPolicies = true
 	c.cluster = redis.NewClusterClient(options)
-	c.cluster.OnNewNode(func(node *redis.Client) { node.AddHook(boundedLookups{}) })
+	c.cluster.OnNewNode(func(node *redis.Client) { node.AddHook(tuning{}) })
 	c.UniversalClient = c.cluster
 	return c, nil
 }
@@ -119,15 +126,21 @@ func (c *connection) shardOf(ctx context.Context, key string) string {
 	return ""
 }
 
-type boundedLookups struct{}
+// tuning makes a server's connections cheaper to use, and bounds the library's own lookups.
+type tuning struct{}
 
-func (boundedLookups) DialHook(next redis.DialHook) redis.DialHook { return next }
+func (tuning) DialHook(next redis.DialHook) redis.DialHook {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := next(ctx, network, address)
+		return nonblock.Wrap(conn), err
+	}
+}
 
-func (boundedLookups) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+func (tuning) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return next
 }
 
-func (boundedLookups) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
+func (tuning) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, command redis.Cmder) error {
 		if command.Name() != "cluster" {
 			return next(ctx, command)

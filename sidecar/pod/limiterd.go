@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"weir.dev/weir/internal/nonblock"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/sidecar/pod/stamp"
 )
@@ -25,8 +26,17 @@ func (s Sidecar) dialLimiterd(ctx context.Context) (net.Conn, error) {
 	if !authorities.AppendCertsFromPEM(bundle) {
 		return nil, fmt.Errorf("%s holds no certificate, so Weir's annotations were taken off the pod; restart the pod", path)
 	}
-	dialer := tls.Dialer{Config: &tls.Config{RootCAs: authorities, MinVersion: tls.VersionTLS13}}
-	return dialer.DialContext(ctx, "tcp", s.Limiterd)
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", s.Limiterd)
+	if err != nil {
+		return nil, err
+	}
+	host, _, _ := net.SplitHostPort(s.Limiterd) // It has just been dialled.
+	secure := tls.Client(nonblock.Wrap(conn), &tls.Config{ServerName: host, RootCAs: authorities, MinVersion: tls.VersionTLS13})
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return secure, nil
 }
 
 func (s Sidecar) hello() (wire.Hello, error) {
