@@ -3,10 +3,10 @@ package quota
 import (
 	"context"
 	"io"
-	"runtime"
 	"slices"
 	"time"
 
+	"weir.dev/weir/internal/nonblock"
 	"weir.dev/weir/internal/wire"
 )
 
@@ -82,14 +82,18 @@ func (c *Client) Run(ctx context.Context) {
 	go c.keepHouse(ctx)
 	context.AfterFunc(ctx, func() { signal(c.wake) })
 	var frame []byte
+	var next gatherer
+	if yielder, err := nonblock.NewYielder(); err == nil {
+		defer yielder.Close()
+		next.yielder = yielder
+	}
 	for range c.wake {
 		if ctx.Err() != nil {
 			return
 		}
-		// Requests that have already arrived get their turn to join the batch.
-		runtime.Gosched()
+		next.gather()
 		var stream Stream
-		if stream, frame = c.board(frame[:0]); stream != nil {
+		if stream, frame = c.board(frame[:0], &next); stream != nil {
 			if _, err := stream.Write(frame); err != nil {
 				_ = stream.Close()
 			}
@@ -98,7 +102,7 @@ func (c *Client) Run(ctx context.Context) {
 }
 
 // board makes the next batch, if there is one to make, and returns its stream and frame.
-func (c *Client) board(frame []byte) (Stream, []byte) {
+func (c *Client) board(frame []byte, next *gatherer) (Stream, []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	f := &c.flight
@@ -127,6 +131,7 @@ func (c *Client) board(frame []byte) (Stream, []byte) {
 	if len(f.batch.Charges)+len(f.batch.Settlements) == 0 && c.breaker.misses == 0 {
 		return f.stream, wire.AppendKeepAlive(frame, f.batch.Seq)
 	}
+	next.sent(len(f.tickets))
 	return f.stream, f.batch.AppendFrame(frame)
 }
 
