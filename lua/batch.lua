@@ -7,7 +7,7 @@
 --   ARGV[3]  the charges, as CHARGE; those of one request end with the LAST flag
 --   returns  the time, then an ANSWER for each charge
 local RULE, SETTLEMENT, CHARGE, ANSWER = '>I1I1I1I5I5I6I4I6I6I6I2I2I4I5', '>I2I2I5I5I7', '>I2I2I5I1', '>I1I5I7I7'
-local ALGORITHMS = { fixed_window, sliding_window, token_bucket, concurrency }
+local ALGORITHMS, DEFINITIONS = { fixed_window }, { false, define_sliding_window, define_token_bucket, define_concurrency }
 local LAST, CHECK_ONLY, NO_BAN, NO_DELAY, LEASE = 1, 2, 4, 8, 16
 local FITS, OVER, OVER_FOR_NOW, BANNED, CROWDED = 0, 1, 2, 3, 4
 
@@ -17,6 +17,7 @@ local function read_rules(packed)
   local rules, at = {}, 1
   while at <= #packed do
     local algorithm, shadow, provisional, count, burst, period, max_delay, ban_length, ban_max, holder, census, ban_census, max_keys, pool, after = read(RULE, packed, at)
+    ALGORITHMS[algorithm] = ALGORITHMS[algorithm] or DEFINITIONS[algorithm]()
     rules[#rules + 1] = {
       algorithm = ALGORITHMS[algorithm], shadow = shadow == 1, provisional = provisional == 1,
       count = count, burst = burst, period = period, max_delay = max_delay, ban = ban_length, ban_max = ban_max, holder = holder, pool = pool,
@@ -156,8 +157,9 @@ while at <= #charges do
   end
 end
 
-for key = 1, #KEYS do
+local names, expiries = KEYS, {}
+for key = 1, #names do
   local state = states[key]
-  if state and state.changed then save_record(KEYS[key], state, algorithms[key]) end
+  if state and state.changed then save_record(names[key], state, algorithms[key], expiries) end
 end
 return table.concat(answers)

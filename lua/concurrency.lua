@@ -37,7 +37,7 @@ function concurrency.usage(state)
 end
 
 function concurrency.save(state)
-  local entries, ends = {}, now
+  local entries, ends = { '\0' }, now
   for holder, slots in pairs(state.slots) do
     entries[#entries + 1] = pack('>I6I6I7', holder, slots, state.ends[holder])
     ends = max(ends, state.ends[holder])

@@ -48,7 +48,7 @@ function fixed_window.usage(state)
 end
 
 function fixed_window.save(state)
-  if state.leased then return pack('>I6I7I6', state.used, state.ends, state.leased), state.ends end
-  return pack('>I6I7', state.used, state.ends), state.ends
+  if state.leased then return pack('>I1I6I7I6', 0, state.used, state.ends, state.leased), state.ends end
+  return pack('>I1I6I7', 0, state.used, state.ends), state.ends
 end
 

@@ -13,7 +13,13 @@ var files embed.FS
 // Batch checks and charges the counters of one namespace. batch.lua describes its arguments.
 var Batch = definitions + join("batch")
 
-var definitions = join("prelude", "fixed_window", "sliding_window", "token_bucket", "concurrency", "record", "ban")
+var definitions = join("prelude", "fixed_window") + onDemand("sliding_window") + onDemand("token_bucket") + onDemand("concurrency") + join("record", "ban")
+
+// onDemand wraps an algorithm in the function define_NAME. Redis makes a script's functions
+// anew on each call, which for a small batch is much of the work.
+func onDemand(name string) string {
+	return "local function define_" + name + "()\n" + join(name) + "return " + name + "\nend\n"
+}
 
 // Embedded goes before Batch on the embedded store, and makes up for what its Lua lacks.
 var Embedded = join("embedded")

@@ -1,5 +1,5 @@
 -- Times are microseconds on Redis's clock. Every number is a whole one below 2^53, which a
--- double holds exactly, and none is ever turned into text by Lua.
+-- double holds exactly, and none is ever turned into text but by %d.
 --
 -- The embedded store's Lua assigns a list of locals one by one, so in `a, b = x, y` the
 -- value y must not read a.
@@ -10,8 +10,8 @@
 --   charge(state, rule, cost)
 --   settle(state, rule, receipt, reserved, amount)  corrects a charge made at `receipt`
 --   usage(state, rule)              what is spent, and the time until nothing is
---   save(state)                     the bytes to store, and when they stop mattering
-local call, pack, read = redis.call, struct.pack, struct.unpack
+--   save(state)                     a zero byte and the bytes to store, and when they stop mattering
+local call, pack, read, byte = redis.call, struct.pack, struct.unpack, string.byte
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
 local clock = call('TIME')

@@ -8,7 +8,7 @@ local this_era = floor(now / ERA)
 
 local function load_record(raw, rule)
   local algorithm = rule.algorithm
-  if not raw or string.byte(raw, 1) == 0 then return algorithm.load(raw, 2, rule) end
+  if not raw or byte(raw, 1) == 0 then return algorithm.load(raw, 2, rule) end
   local era, recent, older, banned_until, ban_length, ban_forgotten, at = read(NOTES, raw, 2)
   local state = algorithm.load(raw, at, rule)
   local lapsed = 0
@@ -38,22 +38,22 @@ local function close_charge(state, receipt, reserved)
   return true
 end
 
-local function save_record(key, state, algorithm)
+-- `expiries` keeps times as text, which is slow to make, for the many keys that expire together.
+local function save_record(key, state, algorithm, expiries)
   local raw, ends = algorithm.save(state)
   local unsettled = state.unsettled or 0
   if unsettled > 0 or state.ban_forgotten then
     local older = state.older or 0
     raw = '\1' .. pack(NOTES, this_era, unsettled - older, older,
-      state.banned_until or 0, state.ban_length or 0, state.ban_forgotten or 0) .. raw
+      state.banned_until or 0, state.ban_length or 0, state.ban_forgotten or 0) .. string.sub(raw, 2)
     if unsettled > 0 then ends = ends + 2 * ERA end
     ends = max(ends, state.ban_forgotten or 0)
-  else
-    raw = '\0' .. raw
   end
   if ends == state.expires then
     call('SET', key, raw, 'KEEPTTL')
   elseif ends > now then
-    call('SET', key, raw, 'PXAT', ceil(ends / 1000))
+    expiries[ends] = expiries[ends] or string.format('%d', ceil(ends / 1000))
+    call('SET', key, raw, 'PXAT', expiries[ends])
   else
     call('DEL', key)
   end

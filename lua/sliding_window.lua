@@ -91,6 +91,6 @@ function sliding_window.save(state)
     local time, amount = get_entry(state, at)
     if amount > 0 then tail = tail .. pack(ENTRY, time, amount) end
   end
-  return pack('>I6', state.used) .. string.sub(state.raw, state.first, edited - 1) .. tail, state.ends
+  return pack('>I1I6', 0, state.used) .. string.sub(state.raw, state.first, edited - 1) .. tail, state.ends
 end
 

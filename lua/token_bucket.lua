@@ -76,6 +76,6 @@ end
 
 function token_bucket.save(state)
   local _, reset = token_bucket.usage(state)
-  return pack('>I6I6I7I5', state.used, state.part, state.time, state.rate), now + reset
+  return pack('>I1I6I6I7I5', 0, state.used, state.part, state.time, state.rate), now + reset
 end
 

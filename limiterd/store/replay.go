@@ -99,7 +99,7 @@ func (r *Replay) command(l *golua.LState) int {
 		key := strings.Clone(l.CheckString(2))
 		stored := replayed{l.CheckString(3), r.values[key].expires}
 		if l.CheckString(4) == "PXAT" {
-			stored.expires = l.CheckInt64(5)
+			stored.expires = int64(golua.LVAsNumber(l.Get(5)))
 		}
 		r.values[key] = stored
 	case "DEL":
