@@ -84,7 +84,7 @@ def unbuffered_nginx(work, count):
 
 
 def backends(work):
-    for name, content in {"1": bytes(MIB), "10": bytes(10 * MIB), "reply": b"\0\0\0\0\2ok"}.items():
+    for name, content in {"1": bytes(MIB), "10": bytes(10 * MIB)}.items():
         with open(f"{work}/{name}", "wb") as f:
             f.write(content)
     os.chmod(work, 0o755)
@@ -92,8 +92,8 @@ def backends(work):
     http1 = f"""{common} server {{ listen 127.0.0.1:{BACKEND} backlog=4096; location / {{ return 200 "ok"; }}
       location /api/file/ {{ alias {work}/; }} location /api/usage {{ return 200 '{{"text": "ok", "usage": {{"total": 3}}}}'; }}
       location /api/sink {{ content_by_lua_block {{ local body = ngx.req.socket() while body:receiveany(65536) do end ngx.print("ok") }} }} }}"""
-    http2 = f"""{common} server {{ listen 127.0.0.1:{BACKEND} http2; error_page 405 =200 /reply; location /api {{ return 405; }}
-      location = /reply {{ default_type application/grpc; add_trailer grpc-status 0; }} }}"""
+    http2 = f"""{common} server {{ listen 127.0.0.1:{BACKEND} http2; client_body_buffer_size 64k; default_type application/grpc;
+      location / {{ add_trailer grpc-status 0; content_by_lua_block {{ ngx.req.read_body() ngx.print(string.char(0, 0, 0, 0, 2), "ok") }} }} }}"""
     return http1, http2
 
 

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"weir.dev/weir/internal/nonblock"
 	"weir.dev/weir/limiterd"
 	"weir.dev/weir/limiterd/store"
 )
@@ -78,7 +79,7 @@ func Serve(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
-		streams, err := tls.Listen("tcp", ":"+StreamPort, latest(&certificate.forSidecars))
+		streams, err := net.Listen("tcp", ":"+StreamPort)
 		if err != nil {
 			return err
 		}
@@ -97,7 +98,7 @@ func Serve(ctx context.Context, options Options) error {
 		group.Go(func() error { return serveHTTP(background, acks, operatorHandler(server, view)) })
 		group.Go(func() error { return serveHTTP(background, health, healthHandler()) })
 		options.Log.Info("serving sidecars", "address", streams.Addr())
-		return server.Serve(ctx, streams)
+		return server.Serve(ctx, tls.NewListener(nonblock.Listener{Listener: streams}, latest(&certificate.forSidecars)))
 	})
 	if err := group.Wait(); !errors.Is(err, context.Canceled) {
 		return err

@@ -1,6 +1,7 @@
 package standalone
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -39,7 +40,9 @@ func isLocal(host string) bool {
 
 // Listen opens the address that a flag gave.
 func Listen(flag, address string) (*net.TCPListener, error) {
-	listener, err := net.Listen("tcp", address)
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // As in a pod. It makes each new connection dearer.
+	listener, err := config.Listen(context.Background(), "tcp", address)
 	if errors.Is(err, syscall.EADDRINUSE) {
 		return nil, fmt.Errorf("another program is listening on %s: stop it, or pick another port with %s (with port 0 the system picks one)", address, flag)
 	} else if err != nil {
