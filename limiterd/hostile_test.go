@@ -55,8 +55,8 @@ func FuzzStream(f *testing.F) {
 			sent = bytes.ReplaceAll(sent, []byte("/"), nil) // Or it might name a pod, and be believed.
 		}
 		go func() {
-			p.Write(sent)
-			p.CloseWrite()
+			_, _ = p.Write(sent)
+			_ = p.CloseWrite()
 		}()
 		p.expectEnd()
 		used++
@@ -113,10 +113,10 @@ func TestFloodsAndSilenceStallNoOneElse(t *testing.T) {
 	d := startTarget(t)
 	bystander := d.join(t, "prod/bystander")
 	silent := d.join(t, "prod/silent")
-	silent.Write(plainReport)
+	_, _ = silent.Write(plainReport)
 	reporter := d.join(t, "prod/reporter")
 	for range 10 {
-		reporter.Write(bytes.Repeat(plainReport, 1000))
+		_, _ = reporter.Write(bytes.Repeat(plainReport, 1000))
 	}
 	reporter.decide(wire.Batch{})
 	rig.Eventually(t, "each stream has one report", func() bool { return len(d.Acks()) == 2 })
@@ -171,7 +171,7 @@ func TestOnePeerHoldsBoundedMemory(t *testing.T) {
 	for range mostStreams {
 		p := d.join(t, "hostile/pod")
 		p.decide(largest)
-		p.Write(append(frameHeader(wire.KindBatch, wire.MaxUp), make([]byte, wire.MaxUp-1)...))
+		_, _ = p.Write(append(frameHeader(wire.KindBatch, wire.MaxUp), make([]byte, wire.MaxUp-1)...))
 	}
 	if said := d.dial(t).ask(helloOf("hostile/pod"), wire.KindRejection); !strings.Contains(string(said), "streams already") {
 		t.Errorf("one stream too many got %s", said)
@@ -182,7 +182,7 @@ func TestOnePeerHoldsBoundedMemory(t *testing.T) {
 	ended := make(chan struct{}, 2*mostGreetings)
 	for range 2 * mostGreetings {
 		p := d.dial(t)
-		p.Write(frameHeader(wire.KindHello, wire.MaxHello))
+		_, _ = p.Write(frameHeader(wire.KindHello, wire.MaxHello))
 		go func() {
 			// One that is let in gets a rejection in the end, and one over the bound gets nothing.
 			if n, _ := p.Read(make([]byte, 1)); n == 0 {

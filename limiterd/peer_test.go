@@ -114,7 +114,7 @@ func (d target) join(t testing.TB, token string) *handPeer {
 
 func (p *handPeer) ask(frame []byte, want wire.Kind) []byte {
 	p.t.Helper()
-	p.Write(frame)
+	_, _ = p.Write(frame)
 	kind, payload, err := p.frames.Next(wire.MaxDown)
 	if err != nil || kind != want {
 		p.t.Fatalf("got a frame of kind %d, %q (%v); want kind %d", kind, payload, err, want)

@@ -90,7 +90,8 @@ func (c *connection) exchange(e *decide.Exchange, record *wire.Record) int {
 		return 0
 	}
 	c.limited.N = maxResponseHead
-	response, err := &http.Response{StatusCode: http.StatusContinue}, error(nil)
+	var err error
+	response := &http.Response{StatusCode: http.StatusContinue}
 	for response.StatusCode < http.StatusOK {
 		if response, err = http.ReadResponse(c.reader, &http.Request{Method: string(e.Method)}); err != nil { //nolint:bodyclose // It is read to its end, or its connection is closed.
 			return 0

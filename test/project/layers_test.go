@@ -24,7 +24,7 @@ var layers = []string{
 	"internal/cli",
 	"internal/dryrun",
 	"internal/accesslog",
-	"controllers", "nodeagent",
+	"controllers",
 	"nodeagent",
 	"webhook",
 	"limiterd",
