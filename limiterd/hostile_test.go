@@ -176,7 +176,7 @@ func TestOnePeerHoldsBoundedMemory(t *testing.T) {
 	if said := d.dial(t).ask(helloOf("hostile/pod"), wire.KindRejection); !strings.Contains(string(said), "streams already") {
 		t.Errorf("one stream too many got %s", said)
 	}
-	expectGrowth("after its hello", before, mostStreams, 2<<20)
+	expectGrowth("after its hello", before, mostStreams, wire.MaxUp+1<<20)
 
 	before = held()
 	ended := make(chan struct{}, 2*mostGreetings)

@@ -73,8 +73,8 @@ func startTarget(t testing.TB) target {
 		t.Fatal(err)
 	}
 	listener, server := rig.Listen(t), limiterd.NewServer(trusting{}, counters, slog.New(slog.DiscardHandler))
-	served := make(chan error)
-	go func() { served <- server.Serve(t.Context(), listener) }()
+	served, ctx := make(chan error), t.Context()
+	go func() { served <- server.Serve(ctx, listener) }()
 	t.Cleanup(func() {
 		if err := errors.Join(<-served, counters.Close()); err != nil {
 			t.Error(err)

@@ -143,8 +143,13 @@ func (q Queue) change(ctx context.Context, operation string, ids []string) (foun
 
 func number(n int64) []byte { return fmt.Append(nil, n) }
 
-// millis rounds up, so that nothing comes early.
-func millis(d time.Duration) []byte { return number((d + time.Millisecond - 1).Milliseconds()) }
+// millis rounds up, and allows for the script's clock being rounded down, so that nothing comes early.
+func millis(d time.Duration) []byte {
+	if d > 0 {
+		d += 2*time.Millisecond - 1
+	}
+	return number(d.Milliseconds())
+}
 
 // results is what is left to read of the script's result.
 type results string
