@@ -48,6 +48,7 @@ func Upstream(hostPort string) Router {
 // Serve relays the listener's connections until ctx ends. It then lets the requests under way
 // finish, for a few seconds at most, and closes every connection.
 func (p *Proxy) Serve(ctx context.Context, listener *net.TCPListener, route Router) error {
+	reserveDescriptors(listener)
 	open, closeAll := context.WithCancel(context.WithoutCancel(ctx))
 	defer closeAll()
 	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()

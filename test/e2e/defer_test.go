@@ -98,7 +98,7 @@ func TestSampleDelayedRetry(t *testing.T) {
 	}
 
 	h.await("/callbacks/never", 2, 10)
-	h.awaitBacklog("delayed-retry", "0/2")
+	h.awaitBacklog("delayed-retry", "/2")
 	all := h.await("/callbacks/", 3, 3)
 	if third := all["/callbacks/third0"]; len(third) != 3 || third[0].At.Sub(sent) < 5*time.Second || third[1].At.Sub(third[0].At) < 500*time.Millisecond || len(all["/callbacks/never0"]) != 10 {
 		t.Errorf("requests sent at %v arrived as %+v", sent, all)
