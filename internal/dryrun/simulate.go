@@ -251,6 +251,6 @@ func (s *simulation) finish() (*Report, error) {
 // counts reports whether a response keeps its charge. A log has no gRPC codes, so those might always match.
 func counts(limit *snapshot.Limit, status int) bool {
 	return len(limit.CountOnly) == 0 || slices.ContainsFunc(limit.CountOnly, func(s snapshot.Status) bool {
-		return s.GRPC || (s.From <= status && status <= s.To)
+		return s.GRPC || s.Covers(status)
 	})
 }

@@ -14,6 +14,9 @@ type Status struct {
 	GRPC bool `json:"grpc,omitempty"`
 }
 
+// Covers reports whether a status, or a code for gRPC, is in the range.
+func (s Status) Covers(code int) bool { return s.From <= code && code <= s.To }
+
 var statusSyntax = regexp.MustCompile(`^(?:[2-5](?:\d\d|xx)|grpc-(?:\d|1[0-6]))$`)
 
 // ParseStatus reads an outcome such as 401, 5xx or grpc-16.

@@ -144,7 +144,7 @@ func (e *Exchange) settle(ended bool) {
 	}
 }
 
-// owed returns what the request costs as things stand, and whether the rest of the response could change that.
+// owed returns what the request costs as things stand, and whether that is final.
 func (t *tab) owed(ask *quota.Ask, figure int64) (amount int64, certain bool) {
 	if ask.Limit.Algorithm == snapshot.Concurrency {
 		return 0, false
@@ -171,7 +171,7 @@ func (t *tab) counts(outcomes []snapshot.Status) (counted, certain bool) {
 		if outcome.GRPC {
 			got, awaitsCode = t.grpcCode, t.grpc && t.grpcCode == unknown
 		}
-		if outcome.From <= got && got <= outcome.To {
+		if outcome.Covers(got) {
 			return true, true
 		}
 	}

@@ -131,10 +131,3 @@ func carriesRequests(upgrade []byte) bool {
 	}
 	return false
 }
-
-func appendFields(dst []byte, fields []match.Field) []byte {
-	for _, field := range fields {
-		dst = append(append(append(append(dst, field.Name...), ": "...), field.Value...), "\r\n"...)
-	}
-	return dst
-}

@@ -129,7 +129,7 @@ func (c *conn) forward(e *decide.Exchange) bool {
 	c.maySwitch, c.idlesAlone = p.connect || p.upgrades != notSwitched, false
 	var edited []byte
 	if e.Edited {
-		edited = append(appendFields(slices.Clone(c.Client.Unread()[:c.head.fieldsStart]), e.Fields), "\r\n"...)
+		edited = match.AppendFields(slices.Clone(c.Client.Unread()[:c.head.fieldsStart]), e.Fields)
 		c.sent = c.head.size
 	}
 	c.untime()

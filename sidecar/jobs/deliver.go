@@ -76,11 +76,7 @@ func (c *Client) deliver(job *wire.Job, to *app) (_ wire.Outcome, pause time.Dur
 func (c *connection) exchange(e *decide.Exchange, record *wire.Record) int {
 	head := record.Head
 	if e.Edited {
-		head = fmt.Appendf(nil, "%s %s HTTP/1.1\r\n", e.Method, e.Target)
-		for _, field := range e.Fields {
-			head = fmt.Appendf(head, "%s: %s\r\n", field.Name, field.Value)
-		}
-		head = append(head, "\r\n"...)
+		head = match.AppendFields(fmt.Appendf(nil, "%s %s HTTP/1.1\r\n", e.Method, e.Target), e.Fields)
 	}
 	c.broken = true
 	_ = c.SetDeadline(time.Now().Add(attemptTimeout))

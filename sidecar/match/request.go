@@ -68,6 +68,14 @@ func Value(fields []Field, name string) []byte {
 	return nil
 }
 
+// AppendFields writes the fields as HTTP/1 does, with the empty line that ends a head.
+func AppendFields(dst []byte, fields []Field) []byte {
+	for _, field := range fields {
+		dst = append(append(append(append(dst, field.Name...), ": "...), field.Value...), "\r\n"...)
+	}
+	return append(dst, "\r\n"...)
+}
+
 // Tokens yields the items of a comma-separated value.
 func Tokens(value []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
