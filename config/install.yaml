@@ -546,7 +546,8 @@ spec:
           args: [
             --requirepass, $(REDISCLI_AUTH),
             --dir, /data, --appendonly, "yes", --save, "",
-            --maxmemory, 512mb, --maxmemory-policy, noeviction]
+            --maxmemory, 512mb, --maxmemory-policy, noeviction,
+            --lazyfree-lazy-expire, "yes"]
           env:
             # The operator makes this Secret, so that rendering the chart gives the same result each time.
             - name: REDISCLI_AUTH

@@ -3,6 +3,7 @@
 -- A sidecar reports all that it holds, on each release and every few seconds, so a lost
 -- message is mended by the next, and the slots of a dead sidecar lapse after HOLD.
 local concurrency = {}
+algorithms[4] = concurrency
 local HOLD = 10 * SECOND
 
 function concurrency.load(raw, at)
@@ -37,11 +38,11 @@ function concurrency.usage(state)
 end
 
 function concurrency.save(state)
-  local entries, ends = { '\0' }, now
+  local entries, ends = {}, now
   for holder, slots in pairs(state.slots) do
     entries[#entries + 1] = pack('>I6I6I7', holder, slots, state.ends[holder])
     ends = max(ends, state.ends[holder])
   end
-  return table.concat(entries), ends
+  return pack(RECORD, ends, 0) .. table.concat(entries), ends
 end
 

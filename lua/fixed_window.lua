@@ -1,17 +1,18 @@
 -- A window opens with its first charge and lasts one period. Stored: used, ends, and while
 -- there are any, how much of used is leased to sidecars.
 local fixed_window = {}
+algorithms[1] = fixed_window
 
 function fixed_window.load(raw, at)
   if raw then
     local used, ends, after = read('>I6I7', raw, at)
     if ends > now then
-      local state = { used = used, ends = ends, expires = ends, changed = false }
+      local state = { used = used, ends = ends, changed = false }
       if after <= #raw then state.leased = read('>I6', raw, after) end
       return state
     end
   end
-  return { used = 0, ends = now, expires = 0, changed = false }
+  return { used = 0, ends = now, changed = false }
 end
 
 function fixed_window.wait(state, rule, cost)
@@ -22,15 +23,6 @@ end
 function fixed_window.charge(state, rule, cost)
   if state.ends <= now then state.ends = now + rule.period end
   state.used = state.used + cost
-end
-
--- Debits permits in advance, if the window is open and far from full. All the leases that are
--- out stay within the rule's pool, which so bounds what can be unspent at a refusal.
-function fixed_window.lease(state, rule, size)
-  local leased = (state.leased or 0) + size
-  if state.used == 0 or leased > rule.pool or state.used + size + 10 * rule.pool > rule.count then return false end
-  state.used, state.leased, state.changed = state.used + size, leased, true
-  return true
 end
 
 -- A refund goes only to the window that was charged. A surplus is owed whenever it comes.
@@ -48,7 +40,7 @@ function fixed_window.usage(state)
 end
 
 function fixed_window.save(state)
-  if state.leased then return pack('>I1I6I7I6', 0, state.used, state.ends, state.leased), state.ends end
-  return pack('>I1I6I7', 0, state.used, state.ends), state.ends
+  if state.leased then return pack('>I7I1I6I7I6', state.ends, 0, state.used, state.ends, state.leased), state.ends end
+  return pack('>I7I1I6I7', state.ends, 0, state.used, state.ends), state.ends
 end
 

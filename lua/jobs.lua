@@ -122,7 +122,7 @@ function operations.measure()
   local pending, failed = redis.call('ZCARD', PENDING), redis.call('ZCARD', FAILED)
   if pending + failed == 0 then
     redis.call('HDEL', INDEX, queue)
-    redis.call('DEL', STATES)
+    redis.call('HDEL', STATES, BYTES)
   end
   say(pending) say(failed) say(stored_bytes()) say(math.max(now - (first_due() or now), 0))
 end

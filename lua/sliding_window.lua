@@ -8,6 +8,7 @@
 -- state.first to state.last of state.raw, and state[offset] stands in for each that was
 -- edited or added, none of them before state.edited.
 local sliding_window = {}
+algorithms[2] = sliding_window
 local ENTRY, ENTRY_SIZE, EXACT = '>I7I6', 13, 256
 
 local function get_entry(state, at)
@@ -91,6 +92,6 @@ function sliding_window.save(state)
     local time, amount = get_entry(state, at)
     if amount > 0 then tail = tail .. pack(ENTRY, time, amount) end
   end
-  return pack('>I1I6', 0, state.used) .. string.sub(state.raw, state.first, edited - 1) .. tail, state.ends
+  return pack('>I7I1I6', state.ends, 0, state.used) .. sub(state.raw, state.first, edited - 1) .. tail, state.ends
 end
 

@@ -2,8 +2,10 @@
 -- tokens), part (of the next token to drain, in 1/period), time, and the rate last asked for.
 --
 -- A provisional charge does not drain until it is settled: if it did, a late refund would
--- hand back tokens that others have spent since. It is held in state.unsettled instead.
-local token_bucket = { holds_unsettled = true }
+-- hand back tokens that others have spent since. It is held in state.unsettled instead,
+-- until it is settled or lapses.
+local token_bucket = {}
+algorithms[3] = token_bucket
 
 -- Returns the quotient and remainder of a * b / c, exactly, for a, b and c below 2^48,
 -- 2^52 and 2^48. The quotient stops at LONGEST.
@@ -32,15 +34,26 @@ local function time_to_drain(state, tokens)
   return min(state.time - now + quotient + ceil((remainder - state.part) / state.rate), LONGEST)
 end
 
-function token_bucket.load(raw, at, rule)
+local function drain(state, time)
+  local drained, part = mul_div(state.rate, max(time - state.time, 0), state.period)
+  part = part + state.part
+  if part >= state.period then drained, part = drained + 1, part - state.period end
+  if drained < state.used then
+    state.used, state.part, state.time = state.used - drained, part, max(state.time, time)
+  else
+    state.used, state.part, state.time = 0, 0, time
+  end
+end
+
+function token_bucket.load(raw, at, rule, lapses)
   local state = { used = 0, part = 0, time = now, rate = rule.count, period = rule.period, changed = false }
   if not raw then return state end
-  local used, part, time, rate = read('>I6I6I7I5', raw, at)
-  local drained, remainder = mul_div(rate, max(now - time, 0), rule.period)
-  part = part + remainder
-  if part >= rule.period then drained, part = drained + 1, part - rule.period end
-  state.rate = rate
-  if drained < used then state.used, state.part, state.time = used - drained, part, max(time, now) end
+  state.used, state.part, state.time, state.rate = read('>I6I6I7I5', raw, at)
+  for i = 1, lapses and #lapses or 0, 2 do
+    drain(state, lapses[i])
+    state.used = min(state.used + lapses[i + 1], MOST)
+  end
+  drain(state, now)
   return state
 end
 
@@ -76,6 +89,6 @@ end
 
 function token_bucket.save(state)
   local _, reset = token_bucket.usage(state)
-  return pack('>I1I6I6I7I5', 0, state.used, state.part, state.time, state.rate), now + reset
+  return pack('>I7I1I6I6I7I5', now + reset, 0, state.used, state.part, state.time, state.rate), now + reset
 end
 

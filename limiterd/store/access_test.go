@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/test/redistest"
 )
@@ -40,8 +41,7 @@ func TestTheDocumentedACLIsEnoughAndNoMore(t *testing.T) {
 		useAll := func() error {
 			server.Do("FLUSHALL")
 			server.Do("SCRIPT FLUSH")
-			emptied := wire.Batch{Settlements: []wire.Settlement{settlement(request(hundred, 1), 0, 0)}, Charges: []wire.Charge{one}}
-			_, err := c.try(emptied)
+			_, err := c.try(wire.Batch{Charges: []wire.Charge{one}})
 			return errors.Join(err, c.store.Check(t.Context()))
 		}
 		if err := useAll(); err != nil {
@@ -49,11 +49,33 @@ func TestTheDocumentedACLIsEnoughAndNoMore(t *testing.T) {
 		}
 		for _, command := range strings.Split(documented(t, "redis"), " +")[1:] {
 			server.Do("ACL SETUSER weir -%s", command)
-			if useAll() == nil {
-				t.Errorf("%s works without %s", program, command)
+			if server.Do("SCRIPT FLUSH"); c.store.Check(t.Context()) == nil {
+				t.Errorf("%s passes the health check without %s", program, command)
 			}
 			server.Do("ACL SETUSER weir +%s", command)
 		}
+	}
+}
+
+func TestTheDocumentedACLKeepsJobs(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../../docs/defer.md")
+	further := regexp.MustCompile("it must allow `(.*)`").FindSubmatch(page)
+	if err != nil || further == nil {
+		t.Fatalf("the docs give no ACL for deferred requests (%v)", err)
+	}
+	server := redistest.Start(t, documentedUser(t, "redis")+" "+string(further[1]))
+	s, ctx := sidecarOf(t, Options{URL: "redis://weir:PASSWORD@" + server.Addr}).store, t.Context()
+	queue := s.Queue("shop", "app/p/orders", nil)
+	_, stored := queue.Store(ctx, &snapshot.Defer{MaxPending: 1, MaxPendingBytes: 10}, []wire.Job{{ID: "a", Record: []byte("record")}})
+	_, found := s.Queues(ctx, "shop")
+	_, _, claimed := queue.Work(ctx, nil, 1)
+	_, listed := queue.List(ctx, false, 1)
+	_, replayed := queue.Replay(ctx, []string{"a"})
+	_, dropped := queue.Drop(ctx, []string{"a"})
+	_, measured := queue.Measure(ctx)
+	if err := errors.Join(stored, found, claimed, listed, replayed, dropped, measured); err != nil || len(server.Keys()) > 0 {
+		t.Errorf("an emptied queue left %q (%v)", server.Keys(), err)
 	}
 }
 

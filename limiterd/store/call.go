@@ -4,21 +4,26 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
+	"math"
+	"math/bits"
+	"slices"
 	"time"
 
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/lua"
 )
 
-// call builds the arguments of one script call, and reads its result. The layouts are
-// RULE, SETTLEMENT, CHARGE and ANSWER in lua/batch.lua.
+// call builds the arguments of one call of lua.Batch, and reads its result.
 type call struct {
 	stem    string
 	maxKeys uint32
 
-	keyText     []byte
-	keyEnds     []int
-	keyNames    []string
+	parts lua.Parts
+	// hashes are the names of the counters, and fields the keys that are wanted of each.
+	hashes      []string
+	fields      [][]byte
+	hashIndex   map[uint64]int
 	keyIndex    map[counterKey]uint64
 	ruleIndex   map[ruleKey]uint64
 	rules       []byte
@@ -30,8 +35,6 @@ type call struct {
 type counterKey struct {
 	counter uint64
 	key     wire.Key
-	// census, if set, names a tally of the whole limit in the place of a key.
-	census string
 }
 
 type ruleKey struct {
@@ -45,19 +48,25 @@ const (
 	answerSize = 1 + 5 + 7 + 7
 )
 
-var algorithmNumbers = map[snapshot.Algorithm]uint64{
-	snapshot.FixedWindow: 1, snapshot.SlidingWindow: 2, snapshot.TokenBucket: 3, snapshot.Concurrency: 4,
+var algorithmParts = map[snapshot.Algorithm]lua.Parts{
+	snapshot.FixedWindow: lua.FixedWindow, snapshot.SlidingWindow: lua.SlidingWindow,
+	snapshot.TokenBucket: lua.TokenBucket, snapshot.Concurrency: lua.Concurrency,
 }
 
 func newCall(stem string, maxKeys uint32) call {
-	return call{stem: stem, maxKeys: maxKeys, keyIndex: map[counterKey]uint64{}, ruleIndex: map[ruleKey]uint64{}}
+	return call{stem: stem, maxKeys: maxKeys, hashIndex: map[uint64]int{}, keyIndex: map[counterKey]uint64{}, ruleIndex: map[ruleKey]uint64{}}
 }
 
 func (c *call) reset() {
-	c.keyText, c.keyEnds, c.asked = c.keyText[:0], c.keyEnds[:0], 0
+	c.parts, c.hashes, c.fields, c.asked = 0, c.hashes[:0], c.fields[:0], 0
 	c.rules, c.settlements, c.charges = c.rules[:0], c.settlements[:0], c.charges[:0]
+	clear(c.hashIndex)
 	clear(c.keyIndex)
 	clear(c.ruleIndex)
+}
+
+func (c *call) arguments() [][]byte {
+	return append([][]byte{c.rules, c.settlements, c.charges}, c.fields...)
 }
 
 // add appends a session's batch, and makes room for the answers in its reply.
@@ -65,6 +74,7 @@ func (c *call) add(s *Session) {
 	for i := range s.batch.Settlements {
 		settlement := &s.batch.Settlements[i]
 		if limit := s.limitOf(&settlement.Charge); limit != nil {
+			c.parts |= lua.Settlements
 			c.settlements = c.appendCharge(c.settlements, s, limit, &settlement.Charge)
 			c.settlements = pack(pack(c.settlements, 5, uint64(settlement.Reserved)), 7, uint64(settlement.Receipt))
 		}
@@ -86,6 +96,11 @@ func (c *call) addRequest(s *Session, charges []wire.Charge) {
 		if limit == nil {
 			c.charges, code = c.charges[:mark], wire.Unknown
 			break
+		}
+		if flags := charges[i].Flags; flags == wire.Last|wire.Lease && i == 0 {
+			c.parts |= lua.Leases
+		} else if flags != wire.Last {
+			c.parts |= lua.Requests
 		}
 		c.charges = append(c.appendCharge(c.charges, s, limit, &charges[i]), byte(charges[i].Flags))
 	}
@@ -111,63 +126,67 @@ func (c *call) appendCharge(dst []byte, s *Session, limit *snapshot.Limit, charg
 	return pack(dst, 5, uint64(charge.Amount))
 }
 
-// key returns the place of a counter in KEYS. Its name is STEM COUNTER : VALUES, both in
-// base64, so nothing that a client chose stands in it as text.
-func (c *call) key(k counterKey) uint64 {
-	if index, known := c.keyIndex[k]; known {
-		return index
-	}
-	var counter [8]byte
-	binary.BigEndian.PutUint64(counter[:], k.counter)
-	c.keyText = append(base64.RawURLEncoding.AppendEncode(append(c.keyText, c.stem...), counter[:]), ':')
-	if k.census != "" {
-		c.keyText = append(c.keyText, k.census...)
-	} else {
-		c.keyText = base64.RawURLEncoding.AppendEncode(c.keyText, k.key[:])
-	}
-	c.keyEnds = append(c.keyEnds, len(c.keyText))
-	c.keyIndex[k] = uint64(len(c.keyEnds))
-	return uint64(len(c.keyEnds))
+// hashName names a counter's hash in Redis.
+func hashName(stem string, counter uint64) string {
+	var digits [8]byte
+	binary.BigEndian.PutUint64(digits[:], counter)
+	return stem + base64.RawURLEncoding.EncodeToString(digits[:])
 }
 
-// rule returns the place of a limit's tier in the script's rules.
+// hash returns the index of a counter in hashes and fields.
+func (c *call) hash(counter uint64) int {
+	index, known := c.hashIndex[counter]
+	if !known {
+		index = len(c.hashes)
+		c.hashIndex[counter], c.hashes = index, append(c.hashes, hashName(c.stem, counter))
+		// The last call's list at this place has memory to use again.
+		c.fields = slices.Grow(c.fields, 1)[:index+1]
+		c.fields[index] = c.fields[index][:0]
+	}
+	return index
+}
+
+// key returns the place of a key among those of its counter, from 1.
+func (c *call) key(k counterKey) uint64 {
+	place, known := c.keyIndex[k]
+	if !known {
+		hash := c.hash(k.counter)
+		c.fields[hash] = append(c.fields[hash], k.key[:]...)
+		place = uint64(len(c.fields[hash]) / len(k.key))
+		c.keyIndex[k] = place
+	}
+	return place
+}
+
+// rule returns the place of a limit's tier among the rules, from 1.
 func (c *call) rule(k ruleKey) uint64 {
-	if index, known := c.ruleIndex[k]; known {
-		return index
+	if place, known := c.ruleIndex[k]; known {
+		return place
 	}
 	limit, quota := k.limit, k.limit.Tier(uint8(k.tier))
+	algorithm := algorithmParts[limit.Algorithm]
+	if c.parts |= algorithm; limit.Ban.Duration > 0 {
+		c.parts |= lua.Bans
+	}
 	// Only a bucket can promise a later turn. For the others the sidecar waits and asks again.
 	var maxDelay time.Duration
 	if limit.Algorithm == snapshot.TokenBucket {
 		maxDelay = limit.MaxDelay
 	}
-	// Concurrency needs no census: each of its keys is a request in flight.
-	var census, banCensus uint64
+	// Callers choose the keys only of a limit that is split. Each of Concurrency's is a request in flight.
+	maxKeys := uint64(math.MaxUint32)
 	if (limit.PerClient || len(limit.By) > 0) && limit.Algorithm != snapshot.Concurrency {
-		census = c.key(counterKey{counter: limit.Counter, census: "keys"})
-		if limit.Ban.Duration > 0 {
-			banCensus = c.key(counterKey{counter: limit.Counter, census: "bans"})
-		}
+		maxKeys = uint64(c.maxKeys)
 	}
 	for _, field := range [...]struct{ size, value uint64 }{
-		{1, algorithmNumbers[limit.Algorithm]}, {1, bit(limit.Shadow)}, {1, bit(limit.Provisional())},
+		{2, uint64(c.hash(limit.Counter) + 1)}, {1, uint64(bits.Len16(uint16(algorithm)))}, {1, bit(limit.Shadow)}, {1, bit(limit.Provisional())},
 		{5, uint64(quota.Count)}, {5, uint64(quota.Burst)}, {6, micros(limit.Period)}, {4, micros(maxDelay)},
-		{6, micros(limit.Ban.Duration)}, {6, micros(limit.Ban.Max)}, {6, k.holder}, {2, census}, {2, banCensus},
-		{4, uint64(c.maxKeys)}, {5, uint64(limit.LeasePool)},
+		{6, micros(limit.Ban.Duration)}, {6, micros(limit.Ban.Max)}, {6, k.holder}, {4, maxKeys}, {5, uint64(limit.LeasePool)},
 	} {
 		c.rules = pack(c.rules, field.size, field.value)
 	}
 	c.ruleIndex[k] = uint64(len(c.ruleIndex) + 1)
 	return uint64(len(c.ruleIndex))
-}
-
-func (c *call) keys() []string {
-	text, start := string(c.keyText), 0
-	c.keyNames = c.keyNames[:0]
-	for _, end := range c.keyEnds {
-		c.keyNames, start = append(c.keyNames, text[start:end]), end
-	}
-	return c.keyNames
 }
 
 // answer spreads the script's result over the replies of the sessions that were added.

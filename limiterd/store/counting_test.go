@@ -169,8 +169,8 @@ func TestNewKeysAreCappedForEachLimit(t *testing.T) {
 			for n := 3; n < 10; n++ {
 				c.expect(request(flooded, n), wire.Crowded, 5)
 			}
-			if keys := c.counters(); len(keys) != 4 {
-				t.Errorf("%s: stored %q, want three keys and their tally", algorithm, keys)
+			if keys := c.records(flooded); len(keys) != 3 {
+				t.Errorf("%s: stored %q, want three keys", algorithm, keys)
 			}
 			c.expect(request(flooded, 0), wire.Fits, 2)
 			c.expect(request(other, 9), wire.Fits, 4)
@@ -191,7 +191,7 @@ func TestABusySlidingWindowStaysSmallAndNeverGoesOver(t *testing.T) {
 			first, _ := slices.BinarySearch(passed, c.now-span.Microseconds()+1)
 			return len(passed) - first
 		}
-		largest := int64(0)
+		largest := 0
 		for step := range 1200 {
 			// A rush that fills the log with exact entries, then a pace that opens a new one in each slice.
 			if step < 300 {
@@ -209,10 +209,10 @@ func TestABusySlidingWindowStaysSmallAndNeverGoesOver(t *testing.T) {
 			if n := within(period); n > count {
 				t.Fatalf("%d passed within one period, by step %d", n, step)
 			}
-			largest = max(largest, s.redis.Load().StrLen(t.Context(), c.counters()[0]).Val())
+			largest = max(largest, len(c.records(limit)[string(make([]byte, len(wire.Key{})))]))
 		}
 		// The most is 256 exact entries and one for each slice that a period touches, at 13 bytes each.
-		if largest < 400*13 || largest > 7+513*13 {
+		if largest < 400*13 || largest > 14+513*13 {
 			t.Errorf("the key grew to %d bytes", largest)
 		}
 	})

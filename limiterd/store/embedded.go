@@ -3,7 +3,6 @@ package store
 import (
 	"crypto/rand"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -14,11 +13,9 @@ type embedded struct {
 	server  *miniredis.Miniredis
 	access  access
 	stopped chan struct{}
-	// calls keeps a script from writing a key between the look at it and its deletion.
-	calls sync.RWMutex
 }
 
-const sweepEvery = 10 * time.Second
+const clockStep = 500 * time.Millisecond
 
 func startEmbedded() (*embedded, error) {
 	server, password := miniredis.NewMiniRedis(), rand.Text()
@@ -31,47 +28,17 @@ func startEmbedded() (*embedded, error) {
 	return e, nil
 }
 
-// expire frees old keys, which miniredis does not do by itself. Moving its clock would also
-// take the step from a key set a moment ago, and so lose live counters. Instead a key goes
-// once its value has stood for as long as its TTL, which miniredis leaves as it was set.
+// expire frees old hashes, as miniredis's clock stands still. A step also shortens the life of a hash
+// that was written a moment ago, so it is less than the second by which each outlives its records.
 func (e *embedded) expire() {
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	var seen map[string]sighting
 	for {
 		select {
 		case <-e.stopped:
 			return
-		case now := <-ticker.C:
-			seen = e.sweep(seen, now)
+		case <-time.After(clockStep):
+			e.server.FastForward(clockStep)
 		}
 	}
-}
-
-type sighting struct {
-	value string
-	since time.Time
-}
-
-// sweep deletes the keys that have expired since they were seen, and returns the others.
-func (e *embedded) sweep(seen map[string]sighting, now time.Time) map[string]sighting {
-	kept := map[string]sighting{}
-	for _, key := range e.server.Keys() {
-		e.calls.Lock()
-		value, _ := e.server.Get(key)
-		last, known := seen[key]
-		switch {
-		case e.server.TTL(key) == 0: // Deferred requests do not expire.
-		case !known || last.value != value:
-			kept[key] = sighting{value, now}
-		case now.Sub(last.since) > e.server.TTL(key):
-			e.server.Del(key)
-		default:
-			kept[key] = last
-		}
-		e.calls.Unlock()
-	}
-	return kept
 }
 
 func (e *embedded) stop() {

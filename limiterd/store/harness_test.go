@@ -73,11 +73,13 @@ func newSidecar(t failer, s *Store, namespace string, limits ...*snapshot.Limit)
 // onFakeClock empties the store, and returns a sidecar whose clock the script reads instead of TIME.
 func onFakeClock(t failer, s *Store, limits ...*snapshot.Limit) *sidecar {
 	t.Helper()
-	script := strings.Replace(lua.Batch, "call('TIME')", "call('HMGET', 'clock', 'seconds', 'micros')", 1)
-	if s.embedded != nil {
-		script = lua.Embedded + script
+	s.compose = func(parts lua.Parts) string {
+		script := strings.Replace(lua.Batch(parts), "call('TIME')", "call('HMGET', 'clock', 'seconds', 'micros')", 1)
+		if s.embedded != nil {
+			return lua.Embedded + script
+		}
+		return script
 	}
-	s.script = newScript(script)
 	if err := s.redis.Load().FlushAll(context.Background()).Err(); err != nil {
 		t.Fatalf("%v", err)
 	}
@@ -131,8 +133,18 @@ func (c *sidecar) settle(charge wire.Charge, receipt, amount int64) {
 	c.send(wire.Batch{Settlements: []wire.Settlement{settlement(charge, receipt, amount)}})
 }
 
-// counters lists the stored keys.
-func (c *sidecar) counters() []string {
+// records returns what is stored for each key of a limit.
+func (c *sidecar) records(limit *snapshot.Limit) map[string]string {
+	fields, err := c.store.redis.Load().HGetAll(context.Background(), hashName(c.store.keyStem("shop"), limit.Counter)).Result()
+	if err != nil {
+		c.t.Fatalf("%v", err)
+	}
+	delete(fields, headerField)
+	return fields
+}
+
+// hashes lists the keys that Redis has.
+func (c *sidecar) hashes() []string {
 	keys, err := c.store.redis.Load().Keys(context.Background(), c.store.prefix+"*").Result()
 	if err != nil {
 		c.t.Fatalf("%v", err)

@@ -9,8 +9,15 @@ import (
 // noNamespace is no namespace's name.
 const noNamespace = "-"
 
-// healthScript writes, as a full Redis or a replica still answers PING.
-var healthScript = newScript(`return redis.call('SET', KEYS[1], '', 'PXAT', (redis.call('TIME')[1] + 10) * 1000)`)
+// healthScript writes, as a full Redis or a replica still answers PING. It uses each command that a batch
+// may, so that an ACL which lacks one shows at once.
+var healthScript = newScript(`
+redis.call('HSET', KEYS[1], 'checked', '')
+redis.call('PEXPIREAT', KEYS[1], (redis.call('TIME')[1] + 10) * 1000)
+redis.call('HMGET', KEYS[1], 'checked')
+redis.call('HSCAN', KEYS[1], 0)
+redis.call('HDEL', KEYS[1], 'checked')
+return ''`)
 
 // Check reports why the store cannot count, if it cannot. Of a Cluster, it tries each shard in use.
 func (s *Store) Check(ctx context.Context) error {

@@ -5,7 +5,6 @@ import (
 
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
-	"weir.dev/weir/lua"
 )
 
 // Counter is one key of a limit, under one of its tiers.
@@ -15,7 +14,7 @@ type Counter struct {
 	Tier  uint8
 }
 
-var clearScript = newScript(`redis.call('DEL', unpack(KEYS)) return ''`)
+var clearScript = newScript(`for i, hash in ipairs(KEYS) do redis.call('HDEL', hash, ARGV[i]) end return ''`)
 
 // Inspect returns what each counter would say to one more request, and changes nothing.
 // Banned stands for a ban that is in force, not for one that the request would begin.
@@ -29,13 +28,9 @@ func (s *Store) Inspect(ctx context.Context, namespace string, counters []Counte
 		usage.Amount, usage.Flags = counter.Limit.Cost, ban.Flags|wire.NoBan
 		session.batch.Charges = append(session.batch.Charges, usage, ban)
 	}
-	source := lua.ReadOnly + lua.Batch
-	if s.embedded != nil {
-		source = lua.Embedded + source
-	}
 	c := newCall(s.keyStem(namespace), s.maxKeys)
 	c.add(session)
-	result, err := s.run(ctx, newScript(source), c.keys(), c.rules, c.settlements, c.charges)
+	result, err := s.run(ctx, s.batchScript(c.parts), c.hashes, c.arguments()...)
 	if err != nil {
 		return nil, err
 	}
@@ -54,10 +49,11 @@ func (s *Store) Inspect(ctx context.Context, namespace string, counters []Counte
 
 // Clear forgets the usage and the bans of the counters.
 func (s *Store) Clear(ctx context.Context, namespace string, counters []Counter) error {
-	c := newCall(s.keyStem(namespace), s.maxKeys)
+	var hashes []string
+	var fields [][]byte
 	for _, counter := range counters {
-		c.key(counterKey{counter: counter.Limit.Counter, key: counter.Key})
+		hashes, fields = append(hashes, hashName(s.keyStem(namespace), counter.Limit.Counter)), append(fields, counter.Key[:])
 	}
-	_, err := s.run(ctx, clearScript, c.keys())
+	_, err := s.run(ctx, clearScript, hashes, fields...)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/lua"
 )
 
 // callSize is where a script call stops taking further batches, so that Redis is never held for long.
@@ -134,12 +135,12 @@ func (s *Store) decide(c *call, sessions []*Session) {
 			deadline = session.deadline
 		}
 	}
-	if len(c.keyEnds) == 0 {
+	if len(c.hashes) == 0 {
 		return
 	}
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
-	result, err := s.run(ctx, s.script, c.keys(), c.rules, c.settlements, c.charges)
+	result, err := s.run(ctx, s.batchScript(c.parts|lua.Saving), c.hashes, c.arguments()...)
 	if err == nil {
 		err = c.answer(result, sessions)
 	}

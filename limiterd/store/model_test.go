@@ -278,13 +278,14 @@ func (m *model) look(c wire.Charge, holder uint64, now int64) (*keyModel, rule) 
 		}[limit.Algorithm]
 		m.keys[name] = k
 	}
-	k.advance(r)
 	for len(k.open) > 0 && k.open[0].at/era+2 <= now/era {
 		if bucket, held := k.meter.(*bucketModel); held {
+			bucket.advance(rule{now: (k.open[0].at/era + 2) * era})
 			bucket.debt.Add(&bucket.debt, product(k.open[0].amount, r.period))
 		}
 		k.open = k.open[1:]
 	}
+	k.advance(r)
 	return k, r
 }
 

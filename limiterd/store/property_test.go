@@ -184,16 +184,15 @@ func (l *timeline) batch(t *rapid.T) {
 	l.checkExpiry(batch.Charges[len(batch.Charges)-1], want[len(want)-1])
 }
 
-// checkExpiry holds that a key outlives its usage and its ban, and yet expires.
+// checkExpiry holds that a hash outlives the usage and the ban of a key, and yet expires.
 func (l *timeline) checkExpiry(charge wire.Charge, answer wire.Answer) {
 	needed := answer.Reset
 	if answer.Code == wire.Banned {
 		needed = max(needed, answer.Wait)
 	}
-	names := newCall(l.store.keyStem("shop"), 0)
-	names.key(counterKey{counter: l.limits[charge.Limit].Counter, key: charge.Key})
-	expires, err := l.store.redis.Load().Do(context.Background(), "PEXPIRETIME", names.keys()[0]).Int64()
+	hash := hashName(l.store.keyStem("shop"), l.limits[charge.Limit].Counter)
+	expires, err := l.store.redis.Load().Do(context.Background(), "PEXPIRETIME", hash).Int64()
 	if err != nil || expires == -1 || (needed > 0 && expires < min(l.now+needed.Microseconds(), epoch+longestWait)/1000) {
-		l.t.Fatalf("after %+v at %d µs, the key expires at %d ms (%v)", answer, l.now, expires, err)
+		l.t.Fatalf("after %+v at %d µs, the hash expires at %d ms (%v)", answer, l.now, expires, err)
 	}
 }

@@ -21,15 +21,11 @@ type Replay struct {
 	session Session
 
 	now     time.Time
-	values  map[string]replayed
+	values  map[storedField]string
 	sweepAt int
 }
 
-type replayed struct {
-	value string
-	// expires is in Unix milliseconds.
-	expires int64
-}
+type storedField struct{ hash, field string }
 
 const minSweep = 10_000
 
@@ -37,12 +33,12 @@ const minSweep = 10_000
 func NewReplay(limits map[uint64]*snapshot.Limit) (*Replay, error) {
 	r := &Replay{
 		state: golua.NewState(golua.Options{RegistryMaxSize: 1 << 20}), call: newCall("", DefaultMaxKeys),
-		session: Session{limits: limits, reply: &wire.Reply{}}, values: map[string]replayed{}, sweepAt: minSweep,
+		session: Session{limits: limits, reply: &wire.Reply{}}, values: map[storedField]string{}, sweepAt: minSweep,
 	}
 	r.state.RegisterModule("redis", map[string]golua.LGFunction{"call": r.command})
 	r.state.RegisterModule("struct", map[string]golua.LGFunction{"pack": packStruct, "unpack": unpackStruct})
 	r.state.SetField(r.state.GetGlobal("table"), "concat", r.state.NewFunction(concatenate))
-	if err := r.state.DoString(lua.Replay); err != nil {
+	if err := r.state.DoString(lua.Replay()); err != nil {
 		return nil, err
 	}
 	r.decide = r.state.Get(-1)
@@ -54,22 +50,22 @@ func (r *Replay) Decide(now time.Time, batch *wire.Batch) ([]wire.Answer, error)
 	r.now, r.session.batch, r.session.reply.Answers = now, batch, r.session.reply.Answers[:0]
 	r.call.reset()
 	r.call.add(&r.session)
-	r.state.SetGlobal("KEYS", r.list(r.call.keys()...))
-	r.state.SetGlobal("ARGV", r.list(string(r.call.rules), string(r.call.settlements), string(r.call.charges)))
+	r.state.SetGlobal("KEYS", list(r.state, r.call.hashes...))
+	r.state.SetGlobal("ARGV", list(r.state, r.call.arguments()...))
 	if err := r.state.CallByParam(golua.P{Fn: r.decide, NRet: 1, Protect: true}, golua.LNumber(now.UnixMicro())); err != nil {
 		return nil, err
 	}
 	result := r.state.ToString(-1)
 	r.state.Pop(1)
 	if len(r.values) > r.sweepAt {
-		maps.DeleteFunc(r.values, func(_ string, v replayed) bool { return v.expires < now.UnixMilli() })
+		maps.DeleteFunc(r.values, func(_ storedField, record string) bool { return unpack(record[:clockSize]) <= now.UnixMicro() })
 		r.sweepAt = max(minSweep, 2*len(r.values))
 	}
 	return r.session.reply.Answers, r.call.answer(result, []*Session{&r.session})
 }
 
-func (r *Replay) list(items ...string) *golua.LTable {
-	table := r.state.CreateTable(len(items), 0)
+func list[Text string | []byte](l *golua.LState, items ...Text) *golua.LTable {
+	table := l.CreateTable(len(items), 0)
 	for _, item := range items {
 		table.Append(golua.LString(item))
 	}
@@ -81,33 +77,42 @@ func (r *Replay) command(l *golua.LState) int {
 	switch name := l.CheckString(1); name {
 	case "TIME":
 		// The script reads the clock once, as it loads. Each batch then brings its own time.
-		l.Push(r.list("0", "0"))
+		l.Push(list(l, "0", "0"))
 		return 1
-	case "MGET":
-		values := l.CreateTable(l.GetTop()-1, 0)
-		for i := 2; i <= l.GetTop(); i++ {
+	case "HMGET":
+		values := l.CreateTable(l.GetTop()-2, 0)
+		for i := 3; i <= l.GetTop(); i++ {
 			var value golua.LValue = golua.LFalse
-			if stored, found := r.values[l.CheckString(i)]; found && stored.expires >= r.now.UnixMilli() {
-				value = golua.LString(stored.value)
+			if stored, found := r.values[fieldAt(l, i)]; found {
+				value = golua.LString(stored)
 			}
 			values.Append(value)
 		}
 		l.Push(values)
 		return 1
-	case "SET":
-		// The name is part of a string that holds all the names of its batch.
-		key := strings.Clone(l.CheckString(2))
-		stored := replayed{l.CheckString(3), r.values[key].expires}
-		if l.CheckString(4) == "PXAT" {
-			stored.expires = int64(golua.LVAsNumber(l.Get(5)))
+	case "HSET":
+		for i := 3; i < l.GetTop(); i += 2 {
+			r.values[fieldAt(l, i)] = l.CheckString(i + 1)
 		}
-		r.values[key] = stored
-	case "DEL":
-		delete(r.values, l.CheckString(2))
+	case "HDEL":
+		for i := 3; i <= l.GetTop(); i++ {
+			delete(r.values, fieldAt(l, i))
+		}
+	case "HSCAN":
+		// Decide drops spent records itself, which is quicker.
+		found := list(l, "0")
+		found.Append(l.NewTable())
+		l.Push(found)
+		return 1
+	case "PEXPIREAT":
 	default:
 		l.RaiseError("a replay has no command %s", name)
 	}
 	return 0
+}
+
+func fieldAt(l *golua.LState, i int) storedField {
+	return storedField{l.CheckString(2), l.CheckString(i)}
 }
 
 // packStruct and unpackStruct know formats such as >I6I7. They are many times as fast as lua.Embedded's.

@@ -18,7 +18,7 @@ import (
 const (
 	// DefaultPrefix starts every key, unless Options says otherwise.
 	DefaultPrefix = "weir:"
-	// DefaultMaxKeys is how many new keys one limit may make in a period, at about 150 bytes each.
+	// DefaultMaxKeys is how many new keys one limit may make in a period.
 	DefaultMaxKeys = 500_000
 
 	// keyFormat is the version of the keys' names and values.
@@ -46,7 +46,7 @@ type Options struct {
 // Store is a Redis that holds counters.
 type Store struct {
 	redis        atomic.Pointer[connection]
-	script       script
+	compose      func(lua.Parts) string
 	prefix       string
 	maxKeys      uint32
 	embedded     *embedded
@@ -58,8 +58,9 @@ type Store struct {
 	// keeping holds when each namespace's Redis was last found fit to keep jobs.
 	keeping sync.Map
 
-	mu    sync.Mutex
-	lanes map[string]*lane
+	mu      sync.Mutex
+	lanes   map[string]*lane
+	scripts map[lua.Parts]script
 }
 
 // Open prepares a store, which connects when it is first used.
@@ -68,7 +69,8 @@ func Open(options Options) (*Store, error) {
 		return nil, fmt.Errorf("the Redis prefix %q has a brace, which would put all namespaces on one shard: remove it", options.Prefix)
 	}
 	s := &Store{
-		script:       newScript(lua.Batch),
+		compose:      lua.Batch,
+		scripts:      map[lua.Parts]script{},
 		prefix:       cmp.Or(options.Prefix, DefaultPrefix) + keyFormat + ":",
 		maxKeys:      cmp.Or(options.MaxKeys, DefaultMaxKeys),
 		jobsInMemory: options.JobsInMemory,
@@ -82,7 +84,8 @@ func Open(options Options) (*Store, error) {
 		if s.embedded, err = startEmbedded(); err != nil {
 			return nil, err
 		}
-		access, s.script = s.embedded.access, newScript(lua.Embedded+lua.Batch)
+		access = s.embedded.access
+		s.compose = func(parts lua.Parts) string { return lua.Embedded + lua.Batch(parts) }
 	}
 	connection, err := connect(access)
 	if err != nil {
@@ -112,11 +115,16 @@ func (s *Store) keyStem(namespace string) string {
 	return s.prefix + "{" + namespace + "}:"
 }
 
-func (s *Store) run(ctx context.Context, script script, keys []string, args ...[]byte) (string, error) {
-	if s.embedded != nil {
-		s.embedded.calls.RLock()
-		defer s.embedded.calls.RUnlock()
+func (s *Store) batchScript(parts lua.Parts) script {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, known := s.scripts[parts]; !known {
+		s.scripts[parts] = newScript(s.compose(parts))
 	}
+	return s.scripts[parts]
+}
+
+func (s *Store) run(ctx context.Context, script script, keys []string, args ...[]byte) (string, error) {
 	return s.redis.Load().run(ctx, script, keys, args...)
 }
 

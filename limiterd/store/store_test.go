@@ -16,7 +16,7 @@ func TestConcurrentSidecarsAdmitExactlyTheCount(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *Store) {
 		const workers, batches, size, count = 20, 5, 25, 1234
 		other := open(t, Options{URL: s.redis.Load().access.url, Password: s.redis.Load().access.password})
-		other.script = s.script
+		other.compose = s.compose
 		for i, algorithm := range timed {
 			limit := limitOf(uint64(i), algorithm, count, snapshot.MaxPeriod)
 			var passed atomic.Int64
@@ -59,12 +59,12 @@ func TestEveryKeyHasATTL(t *testing.T) {
 			c.expect(request(limit, 0), wire.Fits, 0)
 			c.expect(request(limit, 0), wire.Over, 0)
 		}
-		keys := c.counters()
-		if want := len(algorithms) + len(timed) + 1; len(keys) != want {
-			t.Errorf("the keys are %q, want %d: counters, tallies of new keys and the health check's", keys, want)
+		keys := c.hashes()
+		if want := len(algorithms); len(keys) != want {
+			t.Errorf("the keys are %q, want %d", keys, want)
 		}
 		for _, key := range keys {
-			if ttl := s.redis.Load().PTTL(t.Context(), key).Val(); ttl <= 0 || ttl > time.Hour+time.Second {
+			if ttl := s.redis.Load().PTTL(t.Context(), key).Val(); ttl <= 0 || ttl > time.Hour+2*time.Second {
 				t.Errorf("%s has a TTL of %v", key, ttl)
 			}
 		}
@@ -126,15 +126,15 @@ func TestABatchPastItsDeadlineSpendsNothing(t *testing.T) {
 	c.expect(request(limit, 0), wire.Fits, 4)
 }
 
-func TestTheEmbeddedStoreFreesOnlyExpiredKeys(t *testing.T) {
-	s := open(t, Options{})
-	short, long := limitOf(1, snapshot.FixedWindow, 5, time.Minute), limitOf(2, snapshot.FixedWindow, 5, time.Hour)
-	c := newSidecar(t, s, "shop", short, long)
+func TestTheEmbeddedStoreFreesOnlyExpiredHashes(t *testing.T) {
+	t.Parallel()
+	short, long := limitOf(1, snapshot.FixedWindow, 5, time.Millisecond), limitOf(2, snapshot.FixedWindow, 5, time.Hour)
+	c := newSidecar(t, open(t, Options{}), "shop", short, long)
 	c.ask(request(short, 0), request(long, 0))
-	start := time.Now()
-	s.embedded.sweep(s.embedded.sweep(nil, start), start.Add(2*time.Minute))
-	if keys := c.counters(); len(keys) != 1 {
-		t.Errorf("kept %q, want one key", keys)
+	for start := time.Now(); len(c.hashes()) > 1; time.Sleep(clockStep) {
+		if time.Since(start) > patience {
+			t.Fatalf("kept %q, want one hash", c.hashes())
+		}
 	}
 	c.expect(request(long, 0), wire.Fits, 3)
 }

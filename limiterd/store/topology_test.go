@@ -6,7 +6,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/test/redistest"
 )
@@ -62,8 +64,9 @@ func TestReshardingLosesAndRepeatsNothing(t *testing.T) {
 	options := Options{URL: "redis+cluster://weir:PASSWORD@" + from.Addr}
 	c, stale := sidecarOf(t, options), sidecarOf(t, options)
 	stale.awaitRecovery(t)
-	from.Do("DEL %s", stale.store.healthKeys("shop")[0])
-	other := request(hundred, 1)
+	second := limitOf(hundred.ID+1, snapshot.FixedWindow, 100, time.Hour)
+	c.limits[second.ID] = second
+	other := request(second, 0)
 	c.expect(one, wire.Fits, 99)
 	slot := from.Do("CLUSTER KEYSLOT {shop}")
 	firstKey := func() string { return strings.Trim(from.Do("CLUSTER GETKEYSINSLOT %s 1", slot), "[]") }

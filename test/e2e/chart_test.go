@@ -94,7 +94,8 @@ func TestRedisIsLockedAndKeepsItsData(t *testing.T) {
 	redis := func(command string) string {
 		return strings.Join(strings.Fields(system(t).kubectl("exec", redisComponent.deployment(), "--", "sh", "-c", command)), " ")
 	}
-	expectPhrases(t, redis("redis-cli config get appendonly maxmemory maxmemory-policy"), "appendonly yes", "maxmemory 536870912", "maxmemory-policy noeviction")
+	expectPhrases(t, redis("redis-cli config get appendonly maxmemory maxmemory-policy lazyfree-lazy-expire"),
+		"appendonly yes", "maxmemory 536870912", "maxmemory-policy noeviction", "lazyfree-lazy-expire yes")
 	expectPhrases(t, redis("unset REDISCLI_AUTH; redis-cli ping 2>&1 || true"), "NOAUTH")
 }
 

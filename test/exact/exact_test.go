@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -87,7 +86,7 @@ func TestExactlyTheCountPassesAndARefusalSpendsNothing(t *testing.T) {
 			if passed := f.send(t, 20, 20, "/"); passed != 223 {
 				t.Errorf("%d were left of the wider limit, want 223", passed)
 			}
-			for key := range strings.FieldsSeq(strings.Trim(f.redis.Do("KEYS *"), "[]")) {
+			for _, key := range f.redis.Keys() {
 				if f.redis.Do("PTTL %s", key) == "-1" {
 					t.Errorf("%s never expires", key)
 				}

@@ -141,7 +141,7 @@ func stageResharding(t *testing.T) (string, func(*fleet) func()) {
 		from, to = to, from
 		to.Do("CLUSTER SETSLOT %s IMPORTING %s", slot, from.Do("CLUSTER MYID"))
 		from.Do("CLUSTER SETSLOT %s MIGRATING %s", slot, to.Do("CLUSTER MYID"))
-		move(2)
+		move(1)
 		return func() {
 			for move(100) {
 			}

@@ -158,7 +158,12 @@ func TestSidecarOutlastsConnectionsSlowClientsAndAFloodOfKeys(t *testing.T) {
 	samples := p.flood(flooders)
 	early, late := slices.Max(samples[len(samples)/4:len(samples)/2]), slices.Max(samples[len(samples)*3/4:])
 	peak, stored := p.mebibytes("VmHWM"), strings.Fields(regexp.MustCompile(`used_memory_human:\S+`).FindString(redis.Do("INFO memory")))
-	t.Logf("%.0f MiB in the second quarter, %.0f in the last, %.0f at most; Redis has %s keys, %s", early, late, peak, redis.Do("DBSIZE"), stored)
+	records := 0
+	for _, hash := range redis.Keys() {
+		fields, _ := strconv.Atoi(redis.Do("HLEN %s", hash))
+		records += fields
+	}
+	t.Logf("%.0f MiB in the second quarter, %.0f in the last, %.0f at most; Redis has %d records, %s", early, late, peak, records, stored)
 	if peak > memoryLimit>>20 {
 		t.Errorf("the sidecar went over its limit of %d MiB", memoryLimit>>20)
 	}
@@ -166,8 +171,8 @@ func TestSidecarOutlastsConnectionsSlowClientsAndAFloodOfKeys(t *testing.T) {
 	if *soak >= 5*time.Minute && late > 1.1*early {
 		t.Error("the sidecar's memory keeps growing")
 	}
-	if size, _ := strconv.Atoi(redis.Do("DBSIZE")); size > maxKeys+100 {
-		t.Errorf("the flood left %d keys in Redis, past the cap of %d", size, maxKeys)
+	if records < maxKeys || records > maxKeys+100 {
+		t.Errorf("the flood left %d records in Redis, with a cap of %d", records, maxKeys)
 	}
 
 	other := r.SidecarOf("other/app", app, daemon.Addr)

@@ -133,6 +133,12 @@ func (s *Server) Do(format string, args ...any) string {
 	return fmt.Sprint(reply)
 }
 
+// Keys returns the names of all the server's keys.
+func (s *Server) Keys() []string {
+	s.t.Helper()
+	return strings.Fields(strings.Trim(s.Do("KEYS *"), "[]"))
+}
+
 // Await repeats a command until its reply holds want.
 func (s *Server) Await(command, want string) {
 	s.t.Helper()

@@ -25,7 +25,8 @@ spec:
           args: [
             --requirepass, $(REDISCLI_AUTH),
             --dir, /data, --appendonly, "yes", --save, "",
-            --maxmemory, {{ .Values.redis.maxMemory }}, --maxmemory-policy, noeviction]
+            --maxmemory, {{ .Values.redis.maxMemory }}, --maxmemory-policy, noeviction,
+            --lazyfree-lazy-expire, "yes"]
           env:
             # The operator makes this Secret, so that rendering the chart gives the same result each time.
             - name: REDISCLI_AUTH
