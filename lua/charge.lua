@@ -32,7 +32,7 @@ local function charge(state, rule, cost)
   state.changed = true
 end
 
-local answers, answered = { pack('>I7', now) }, 1
+local answers, answered = { pack('>I7', now), nil }, 1
 
 local function answer(state, rule, code, wait)
   local used, reset = rule.algorithm.usage(state)

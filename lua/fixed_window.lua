@@ -1,6 +1,6 @@
 -- A window opens with its first charge and lasts one period. Stored: used, ends, and while
 -- there are any, how much of used is leased to sidecars.
-local fixed_window = {}
+local fixed_window = { load = nil, wait = nil, charge = nil, settle = nil, usage = nil, save = nil }
 algorithms[1] = fixed_window
 
 function fixed_window.load(raw, at)

@@ -15,21 +15,21 @@ local function call_on_list(command, name, list)
   return values
 end
 
-local counters = {}
+local counters = { nil }
 for i = 1, #KEYS do
-  local packed, fields = ARGV[3 + i], {}
+  local packed, fields = ARGV[3 + i], { nil, nil }
   local size = #packed / KEY_SIZE
   for key = 1, size do fields[key] = sub(packed, (key - 1) * KEY_SIZE + 1, key * KEY_SIZE) end
   fields[size + 1] = HEADER_FIELD
   local stored = call_on_list('HMGET', KEYS[i], fields)
   local expires, swept, cursor, keys, keys_end, bans, bans_end = read(HEADER, stored[size + 1] or string.rep('\0', 43), 1)
   counters[i] = {
-    size = size, fields = fields, stored = stored, states = {}, expires = expires, swept = swept, cursor = cursor,
+    size = size, fields = fields, stored = stored, states = { nil }, expires = expires, swept = swept, cursor = cursor,
     keys = keys_end > now and keys or 0, keys_end = keys_end, bans = bans_end > now and bans or 0, bans_end = bans_end,
   }
 end
 
-local rules, rules_at = {}, 1
+local rules, rules_at = { nil }, 1
 while rules_at <= #ARGV[1] do
   local counter, algorithm, shadow, provisional, count, burst, period, max_delay, ban, ban_max, holder, max_keys, pool, after =
     read('>I2I1I1I1I5I5I6I4I6I6I6I4I5', ARGV[1], rules_at)

@@ -1,6 +1,8 @@
 -- Times are microseconds on Redis's clock. Every number is a whole one below 2^53, which a
 -- double holds exactly, and none is ever turned into text but by %d.
 --
+-- A table that is made with nils has room for that many entries, which is cheaper than growing.
+--
 -- The embedded store's Lua assigns a list of locals one by one, so in `a, b = x, y` the
 -- value y must not read a.
 local call, pack, read, sub = redis.call, struct.pack, struct.unpack, string.sub
@@ -25,5 +27,5 @@ local RECORD, RECORD_SIZE = '>I7I1', 8
 --   settle(state, rule, receipt, reserved, amount)  corrects a charge made at `receipt`
 --   usage(state)                    what is spent, and the time until nothing is
 --   save(state)                     a record with no notes, and when it stops mattering
-local algorithms = {}
+local algorithms = { nil, nil, nil, nil }
 

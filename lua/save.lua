@@ -19,7 +19,7 @@ end
 for i = 1, #counters do
   local name, counter = KEYS[i], counters[i]
   local fields, states, save = counter.fields, counter.states, counter.algorithm.save
-  local writes, written, drops, latest, new_keys = { HEADER_FIELD, '' }, 2, {}, now, 0
+  local writes, written, drops, latest, new_keys = { HEADER_FIELD, '', nil, nil }, 2, {}, now, 0
   for key = 1, counter.size do
     local state = states[key]
     if state and state.changed then
