@@ -2,12 +2,9 @@ package limiterd
 
 import (
 	"context"
-	"log/slog"
 	"maps"
 	"sync"
 	"time"
-
-	"github.com/prometheus/client_golang/prometheus"
 
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
@@ -21,9 +18,8 @@ const (
 
 // backlogs is what limiterd last saw of each namespace's queues. It looks so that no sidecar need poll.
 type backlogs struct {
-	mu         sync.Mutex
-	surveys    map[string]survey
-	complained time.Time
+	mu      sync.Mutex
+	surveys map[string]survey
 }
 
 type survey struct {
@@ -43,19 +39,6 @@ func (b *backlogs) selector(namespace string, queue snapshot.Queue) map[string]s
 }
 
 func (b *backlogs) surveyed(namespace string) bool { return b.of(namespace).selectors != nil }
-
-// complain logs at most one line a minute.
-func (b *backlogs) complain(log *slog.Logger, err error) {
-	if err == nil {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if time.Since(b.complained) > time.Minute {
-		b.complained = time.Now()
-		log.Error("requests cannot be deferred, and get 503", "error", err)
-	}
-}
 
 // Backlogs returns the size of each queue that holds jobs.
 func (s *Server) Backlogs() (all []wire.Backlog) {
@@ -150,33 +133,5 @@ func (st *stream) wake(seen survey) {
 			defer st.waking.Store(false)
 			_ = st.write(wire.Frame(wire.KindJobWake, wake))
 		}()
-	}
-}
-
-// backlogMetrics are the same on each replica that sees the namespace: take their maximum, not their sum.
-type backlogMetrics struct{ server *Server }
-
-var (
-	queueLabels  = []string{"target_namespace", "target_service", "policy", "route"}
-	pendingGauge = prometheus.NewDesc("weir_deferred_pending", "Deferred requests that are yet to be delivered.", queueLabels, nil)
-	failedGauge  = prometheus.NewDesc("weir_deferred_failed", "Deferred requests that have used all their attempts.", queueLabels, nil)
-	bytesGauge   = prometheus.NewDesc("weir_deferred_bytes", "Size of the pending and failed requests.", queueLabels, nil)
-	overdueGauge = prometheus.NewDesc("weir_deferred_overdue_seconds", "How long the first request in line has been due.", queueLabels, nil)
-)
-
-func (backlogMetrics) Describe(out chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{pendingGauge, failedGauge, bytesGauge, overdueGauge} {
-		out <- gauge
-	}
-}
-
-func (m backlogMetrics) Collect(out chan<- prometheus.Metric) {
-	for _, b := range m.server.Backlogs() {
-		service, policy, route := b.Queue.Names()
-		for gauge, value := range map[*prometheus.Desc]float64{
-			pendingGauge: float64(b.Pending), failedGauge: float64(b.Failed), bytesGauge: float64(b.Bytes), overdueGauge: b.Overdue.Seconds(),
-		} {
-			out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, b.Namespace, service, policy, route)
-		}
 	}
 }

@@ -32,3 +32,12 @@ type Directory interface {
 	// Caller names the pod that has the address, if any.
 	Caller(addr netip.Addr) wire.Caller
 }
+
+// PodDirectory is a Directory whose sidecars are pods. In any other, each plays the one Service that it names.
+type PodDirectory interface {
+	// Serves reports whether the Service selects the peer, and whether that is ready too.
+	// The selector is for a Service that has no snapshot any more.
+	Serves(peer Peer, service string, selector map[string]string) (member, ready bool)
+	// Deferring returns the namespaces in which a route defers.
+	Deferring() []string
+}

@@ -27,7 +27,7 @@ func (st *stream) read() error {
 			err = st.callJobs(payload)
 		case wire.KindCaller:
 			err = st.nameCaller(payload)
-		default:
+		default: // A newer sidecar may send kinds that this release does not know.
 		}
 		if err != nil {
 			return err

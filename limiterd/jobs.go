@@ -8,6 +8,7 @@ import (
 
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/limiterd/store"
 )
 
 const (
@@ -59,30 +60,45 @@ func (st *stream) answerJobs(call *wire.JobCall) wire.JobReply {
 	defer cancel()
 	s, reply := st.server, wire.JobReply{Seq: call.Seq}
 	granted, defers := st.grant.Load().queues[call.Queue]
-	queue := s.store.Queue(st.peer.Namespace, call.Queue, granted.selector)
-	var err error
-	if defers && len(call.Store) > 0 {
-		reply.Stored, err = queue.Store(ctx, granted.terms, call.Store)
-		reply.Full = err == nil && reply.Stored < len(call.Store)
-		s.backlogs.complain(s.log, err)
-	}
 	if !defers {
-		queue.Selector = s.backlogs.selector(st.peer.Namespace, call.Queue)
+		// A queue outlives its policy, and is still delivered to the pods that it last selected.
+		granted.selector = s.backlogs.selector(st.peer.Namespace, call.Queue)
 	}
+	queue := s.store.Queue(st.peer.Namespace, call.Queue, granted.selector)
+	if defers && len(call.Store) > 0 {
+		st.storeJobs(ctx, queue, granted.terms, call.Store, &reply)
+	}
+	st.workOnJobs(ctx, queue, call, &reply)
+	return reply
+}
+
+func (st *stream) storeJobs(ctx context.Context, queue store.Queue, terms *snapshot.Defer, jobs []wire.Job, reply *wire.JobReply) {
+	stored, err := queue.Store(ctx, terms, jobs)
+	reply.Stored, reply.Full = stored, err == nil && stored < len(jobs)
+	if err != nil {
+		st.server.jobComplaints.Do(func() { st.server.log.Error("requests cannot be deferred, and get 503", "error", err) })
+	}
+}
+
+// workOnJobs records the call's outcomes and, if the pod is ready, claims jobs for it.
+func (st *stream) workOnJobs(ctx context.Context, queue store.Queue, call *wire.JobCall, reply *wire.JobReply) {
 	member, ready := st.serves(queue.Name, queue.Selector)
 	if !ready {
 		call.Claim = 0
 	}
-	if reply.Settled = !member || len(call.Outcomes)+call.Claim == 0; reply.Settled {
+	switch {
+	case len(call.Outcomes)+call.Claim == 0:
+		reply.Settled = true
+	case !member:
 		// A pod can get its first assignment before limiterd has looked at the backlog.
-		reply.Settled = member || len(call.Outcomes) == 0 || s.backlogs.surveyed(st.peer.Namespace)
-		return reply
+		reply.Settled = st.server.backlogs.surveyed(st.peer.Namespace)
+	default:
+		claimed, next, err := queue.Work(ctx, call.Outcomes, call.Claim)
+		reply.Claimed, reply.Settled = claimed, err == nil
+		if ready {
+			reply.Next = next
+		}
 	}
-	reply.Claimed, reply.Next, err = queue.Work(ctx, call.Outcomes, call.Claim)
-	if reply.Settled = err == nil; !ready {
-		reply.Next = nil
-	}
-	return reply
 }
 
 // serves reports whether the sidecar belongs to the queue's Service, and whether it may take jobs now.
@@ -92,13 +108,4 @@ func (st *stream) serves(queue snapshot.Queue, selector map[string]string) (memb
 		return pods.Serves(st.peer, service, selector)
 	}
 	return st.peer.Service == service, st.peer.Service == service
-}
-
-// PodDirectory is a Directory whose sidecars are pods. In any other, each plays the one Service that it names.
-type PodDirectory interface {
-	// Serves reports whether the Service selects the peer, and whether that is ready too.
-	// The selector is for a Service that has no snapshot any more.
-	Serves(peer Peer, service string, selector map[string]string) (member, ready bool)
-	// Deferring returns the namespaces in which a route defers.
-	Deferring() []string
 }

@@ -48,3 +48,31 @@ func (s *Server) Collectors() []prometheus.Collector {
 			}),
 	}
 }
+
+// backlogMetrics are the same on each replica that sees the namespace: take their maximum, not their sum.
+type backlogMetrics struct{ server *Server }
+
+var (
+	queueLabels  = []string{"target_namespace", "target_service", "policy", "route"}
+	pendingGauge = prometheus.NewDesc("weir_deferred_pending", "Deferred requests that are yet to be delivered.", queueLabels, nil)
+	failedGauge  = prometheus.NewDesc("weir_deferred_failed", "Deferred requests that have used all their attempts.", queueLabels, nil)
+	bytesGauge   = prometheus.NewDesc("weir_deferred_bytes", "Size of the pending and failed requests.", queueLabels, nil)
+	overdueGauge = prometheus.NewDesc("weir_deferred_overdue_seconds", "How long the first request in line has been due.", queueLabels, nil)
+)
+
+func (backlogMetrics) Describe(out chan<- *prometheus.Desc) {
+	for _, gauge := range []*prometheus.Desc{pendingGauge, failedGauge, bytesGauge, overdueGauge} {
+		out <- gauge
+	}
+}
+
+func (m backlogMetrics) Collect(out chan<- prometheus.Metric) {
+	for _, b := range m.server.Backlogs() {
+		service, policy, route := b.Queue.Names()
+		for gauge, value := range map[*prometheus.Desc]float64{
+			pendingGauge: float64(b.Pending), failedGauge: float64(b.Failed), bytesGauge: float64(b.Bytes), overdueGauge: b.Overdue.Seconds(),
+		} {
+			out <- prometheus.MustNewConstMetric(gauge, prometheus.GaugeValue, value, b.Namespace, service, policy, route)
+		}
+	}
+}

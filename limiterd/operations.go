@@ -111,7 +111,7 @@ func (scope *Scope) resolve(asked []oncall.Counter) (counters []store.Counter, p
 	}
 	for _, counter := range asked {
 		limit := limits[counter.Limit]
-		if limit == nil || limit.PerPod || int(counter.Tier) > len(limit.Overrides) {
+		if !store.Counts(limit, counter.Tier) {
 			return nil, nil, fmt.Errorf("namespace %s has no such limit; if a policy has just changed, try again", scope.Namespace)
 		}
 		counters = append(counters, store.Counter{Limit: limit, Key: counter.Key, Tier: counter.Tier})

@@ -15,17 +15,6 @@ type awaitedSample struct {
 	sample  wire.Sample
 }
 
-func (s *Server) streamsOf(namespace string) (streams []*stream) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for st, ack := range s.acks {
-		if ack.Namespace == namespace {
-			streams = append(streams, st)
-		}
-	}
-	return streams
-}
-
 // samples has each sidecar of the namespace watch its traffic, and leaves out those that are late.
 func (s *Server) samples(ctx context.Context, namespace string) (samples []wire.Sample) {
 	ctx, cancel := context.WithTimeout(ctx, sampleTimeout)

@@ -20,7 +20,6 @@ import (
 const (
 	// moveGrace is how long a sidecar that was asked to move keeps its stream.
 	moveGrace   = 10 * time.Second
-	checkEvery  = time.Second
 	acceptPause = 100 * time.Millisecond
 )
 
@@ -35,6 +34,8 @@ type Server struct {
 	greetings, podStreams tally
 	// complaints keeps a flood of bad streams from flooding the log.
 	complaints rate.Sometimes
+	// jobComplaints does the same for requests that cannot be stored.
+	jobComplaints rate.Sometimes
 
 	mu       sync.Mutex
 	acks     map[*stream]wire.Ack
@@ -43,7 +44,11 @@ type Server struct {
 
 // NewServer returns a server for the sidecars that directory knows.
 func NewServer(directory Directory, counters *store.Store, log *slog.Logger) *Server {
-	return &Server{directory: directory, store: counters, log: log, complaints: rate.Sometimes{First: 20, Interval: time.Second}, metrics: newMetrics(), acks: map[*stream]wire.Ack{}, backlogs: backlogs{surveys: map[string]survey{}}}
+	return &Server{
+		directory: directory, store: counters, log: log, metrics: newMetrics(),
+		complaints: rate.Sometimes{First: 20, Interval: time.Second}, jobComplaints: rate.Sometimes{Interval: time.Minute},
+		acks: map[*stream]wire.Ack{}, backlogs: backlogs{surveys: map[string]survey{}},
+	}
 }
 
 // Serve accepts streams until ctx ends. It then asks the sidecars to move to another
@@ -83,37 +88,13 @@ func (s *Server) Acks() []wire.Ack {
 	return acks
 }
 
-// StoreError says why the store cannot count, or is nil while it can.
-func (s *Server) StoreError() error {
+func (s *Server) streamsOf(namespace string) (streams []*stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.storeErr
-}
-
-// watchStore logs once when the store fails and once when it is back, however many batches fail between.
-func (s *Server) watchStore(ctx context.Context) {
-	ticker := time.NewTicker(checkEvery)
-	defer ticker.Stop()
-	for {
-		deadline, cancel := context.WithTimeout(ctx, checkEvery)
-		err := s.store.Check(deadline)
-		cancel()
-		if ctx.Err() != nil {
-			return
-		}
-		s.mu.Lock()
-		was := s.storeErr
-		s.storeErr = err
-		s.mu.Unlock()
-		if was == nil && err != nil {
-			s.log.Error("limits are degraded: sidecars follow their failure mode until the store is back", "error", err)
-		} else if was != nil && err == nil {
-			s.log.Info("the store is back, and limits are exact again")
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+	for st, ack := range s.acks {
+		if ack.Namespace == namespace {
+			streams = append(streams, st)
 		}
 	}
+	return streams
 }

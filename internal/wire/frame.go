@@ -16,18 +16,20 @@ type Kind uint8
 
 // The kinds of frame. Their numbers are part of the protocol.
 const (
-	KindHello      Kind = 1 // up
-	KindRejection  Kind = 2 // down
-	KindAssignment Kind = 3 // down
-	KindReport     Kind = 4 // up
-	KindBatch      Kind = 5 // up
-	KindReply      Kind = 6 // down
-	KindCaller     Kind = 7 // up, and back down
-	KindMove       Kind = 8 // down, empty: open another stream, then close this one
+	KindHello      Kind = 1  // up
+	KindRejection  Kind = 2  // down
+	KindAssignment Kind = 3  // down
+	KindReport     Kind = 4  // up
+	KindBatch      Kind = 5  // up
+	KindReply      Kind = 6  // down
+	KindCaller     Kind = 7  // up, and back down
+	KindMove       Kind = 8  // down, empty: open another stream, then close this one
+	KindJobCall    Kind = 9  // up
+	KindJobReply   Kind = 10 // down
+	KindJobWake    Kind = 11 // down
+	KindSample     Kind = 12 // down, empty, to ask for a Sample, which comes up a second later
+	KindKeepAlive  Kind = 13 // up: an empty batch, which limiterd answers from its own last check of the store
 )
-
-// KindKeepAlive goes up and holds an empty batch, which limiterd answers from its own last check of the store.
-const KindKeepAlive Kind = 30
 
 // The largest frames that each end accepts.
 const (

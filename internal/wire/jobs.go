@@ -9,13 +9,7 @@ import (
 	"weir.dev/weir/internal/snapshot"
 )
 
-// The frames of deferred requests, which are called jobs once they are stored.
-const (
-	KindJobCall  Kind = 9  // up
-	KindJobReply Kind = 10 // down
-	KindJobWake  Kind = 11 // down
-)
-
+// A deferred request is called a job once it is stored.
 const (
 	// JobLease is how long a claimed job is hidden from other sidecars, unless its claim is renewed.
 	JobLease = 10 * time.Second

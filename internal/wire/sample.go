@@ -1,8 +1,5 @@
 package wire
 
-// KindSample goes down empty, to ask for a Sample, which comes up a second later.
-const KindSample Kind = 20
-
 // Sample is what one sidecar saw in a short time.
 type Sample struct {
 	Seconds float64        `json:"seconds"`

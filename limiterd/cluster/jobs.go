@@ -16,7 +16,7 @@ func (v *View) Serves(peer limiterd.Peer, service string, selector map[string]st
 		selector = current.Selector
 	}
 	pod := v.pods[types.NamespacedName{Namespace: peer.Namespace, Name: peer.Pod}]
-	member = pod != nil && string(pod.UID) == peer.UID && len(selector) > 0 && selects(selector, pod.Labels)
+	member = pod != nil && string(pod.UID) == peer.UID && selects(selector, pod.Labels)
 	return member, member && sharesLoad(pod)
 }
 

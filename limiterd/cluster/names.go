@@ -10,9 +10,9 @@ const (
 	CertificateSecret = "weir-limiterd-tls"
 	AuthorityKey      = "ca.crt"
 
-	// StreamPort is for sidecars, and AcksPort for the operator.
-	StreamPort = "7443"
-	AcksPort   = "7444"
+	// StreamPort is for sidecars, and OperatorPort for acknowledgements and the CLI's calls.
+	StreamPort   = "7443"
+	OperatorPort = "7444"
 )
 
 // LimiterdHost is the name under which limiterd is dialled, and which its certificate bears.

@@ -83,7 +83,7 @@ func Serve(ctx context.Context, options Options) error {
 		if err != nil {
 			return err
 		}
-		acks, err := tls.Listen("tcp", ":"+AcksPort, latest(&certificate.forOperator))
+		operator, err := tls.Listen("tcp", ":"+OperatorPort, latest(&certificate.forOperator))
 		if err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func Serve(ctx context.Context, options Options) error {
 		go directory.keys.follow(background, paths.RESTClient(), options.Log)
 		server := limiterd.NewServer(directory, options.Store, options.Log)
 		prometheus.MustRegister(server.Collectors()...)
-		group.Go(func() error { return serveHTTP(background, acks, operatorHandler(server, view)) })
+		group.Go(func() error { return serveHTTP(background, operator, operatorHandler(server, view)) })
 		group.Go(func() error { return serveHTTP(background, health, healthHandler()) })
 		options.Log.Info("serving sidecars", "address", streams.Addr())
 		return server.Serve(ctx, tls.NewListener(nonblock.Listener{Listener: streams}, latest(&certificate.forSidecars)))

@@ -190,3 +190,18 @@ func (v *View) wakePodsOf(s *service) {
 		v.wake(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
 	}
 }
+
+// rules returns the snapshots of a namespace.
+func (v *View) rules(namespace string) snapshot.Assignment {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	rules := snapshot.Assignment{Disabled: v.disabled}
+	for key, s := range v.services {
+		if key.Namespace != namespace {
+			continue
+		}
+		rules.Services = append(rules.Services, *s.Service)
+	}
+	slices.SortFunc(rules.Services, func(a, b snapshot.Service) int { return cmp.Compare(a.Name, b.Name) })
+	return rules
+}

@@ -40,7 +40,7 @@ type counterKey struct {
 type ruleKey struct {
 	limit  *snapshot.Limit
 	holder uint64
-	tier   uint64
+	tier   uint8
 }
 
 const (
@@ -73,7 +73,7 @@ func (c *call) arguments() [][]byte {
 func (c *call) add(s *Session) {
 	for i := range s.batch.Settlements {
 		settlement := &s.batch.Settlements[i]
-		if limit := s.limitOf(&settlement.Charge); limit != nil {
+		if limit := s.limits[settlement.Limit]; Counts(limit, settlement.Tier) {
 			c.parts |= lua.Settlements
 			c.settlements = c.appendCharge(c.settlements, s, limit, &settlement.Charge)
 			c.settlements = pack(pack(c.settlements, 5, uint64(settlement.Reserved)), 7, uint64(settlement.Receipt))
@@ -92,8 +92,8 @@ func (c *call) add(s *Session) {
 func (c *call) addRequest(s *Session, charges []wire.Charge) {
 	mark, code := len(c.charges), wire.Fits
 	for i := range charges {
-		limit := s.limitOf(&charges[i])
-		if limit == nil {
+		limit := s.limits[charges[i].Limit]
+		if !Counts(limit, charges[i].Tier) {
 			c.charges, code = c.charges[:mark], wire.Unknown
 			break
 		}
@@ -112,17 +112,14 @@ func (c *call) addRequest(s *Session, charges []wire.Charge) {
 	}
 }
 
-func (s *Session) limitOf(charge *wire.Charge) *snapshot.Limit {
-	limit := s.limits[charge.Limit]
-	if limit == nil || limit.PerPod || int(charge.Tier) > len(limit.Overrides) {
-		return nil
-	}
-	return limit
+// Counts reports whether the store has counters for this tier of a limit, which may be nil.
+func Counts(limit *snapshot.Limit, tier uint8) bool {
+	return limit != nil && !limit.PerPod && int(tier) <= len(limit.Overrides)
 }
 
 func (c *call) appendCharge(dst []byte, s *Session, limit *snapshot.Limit, charge *wire.Charge) []byte {
 	dst = pack(dst, 2, c.key(counterKey{counter: limit.Counter, key: charge.Key}))
-	dst = pack(dst, 2, c.rule(ruleKey{limit, s.holder, uint64(charge.Tier)}))
+	dst = pack(dst, 2, c.rule(ruleKey{limit, s.holder, charge.Tier}))
 	return pack(dst, 5, uint64(charge.Amount))
 }
 
@@ -163,7 +160,7 @@ func (c *call) rule(k ruleKey) uint64 {
 	if place, known := c.ruleIndex[k]; known {
 		return place
 	}
-	limit, quota := k.limit, k.limit.Tier(uint8(k.tier))
+	limit, quota := k.limit, k.limit.Tier(k.tier)
 	algorithm := algorithmParts[limit.Algorithm]
 	if c.parts |= algorithm; limit.Ban.Duration > 0 {
 		c.parts |= lua.Bans
@@ -207,23 +204,4 @@ func (c *call) answer(result string, sessions []*Session) error {
 		}
 	}
 	return nil
-}
-
-// pack appends the low size bytes of value, high byte first.
-func pack(dst []byte, size, value uint64) []byte {
-	return binary.BigEndian.AppendUint64(dst, value<<(64-8*size))[:len(dst)+int(size)]
-}
-
-func unpack(field string) (value int64) {
-	for i := range len(field) {
-		value = value<<8 | int64(field[i])
-	}
-	return value
-}
-
-func bit(set bool) uint64 {
-	if set {
-		return 1
-	}
-	return 0
 }

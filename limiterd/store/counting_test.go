@@ -123,8 +123,17 @@ func TestABucketDrainsTheChargesOfADeadSidecar(t *testing.T) {
 		c := onFakeClock(t, s, limit)
 		c.expect(request(limit, 0), wire.Fits, 0)
 		c.pass(10 * time.Minute)
-		c.pass(c.expect(request(limit, 0), wire.Over, 0).Wait)
+		if wait := c.expect(request(limit, 0), wire.Over, 0).Wait; wait != time.Minute {
+			t.Errorf("as the charge lapses, the wait is %v", wait)
+		}
+		c.pass(time.Minute)
 		c.expect(request(limit, 0), wire.Fits, 0)
+
+		// It drains from when it lapses, whether or not the key is used then.
+		c.pass(9*time.Minute + 40*time.Second)
+		if wait := c.expect(request(limit, 0), wire.Over, 0).Wait; wait != 20*time.Second {
+			t.Errorf("40 s after the charge lapsed, the wait is %v", wait)
+		}
 	})
 }
 

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"weir.dev/weir/lua"
 )
@@ -127,5 +126,3 @@ func (s *Store) batchScript(parts lua.Parts) script {
 func (s *Store) run(ctx context.Context, script script, keys []string, args ...[]byte) (string, error) {
 	return s.redis.Load().run(ctx, script, keys, args...)
 }
-
-func micros(d time.Duration) uint64 { return uint64(d / time.Microsecond) }
