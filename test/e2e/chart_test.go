@@ -101,7 +101,7 @@ func TestRedisIsLockedAndKeepsItsData(t *testing.T) {
 
 func TestOnlyTheOperatorReadsAcknowledgements(t *testing.T) {
 	t.Parallel()
-	result := newNamespace(t).caller("user").get(1, "https://"+limiterdComponent.pods(t)[0].Status.PodIP+":"+cluster.AcksPort+"/acks")
+	result := newNamespace(t).caller("user").get(1, "https://"+limiterdComponent.pods(t)[0].Status.PodIP+":"+cluster.OperatorPort+"/acks")
 	if result.Failed != 1 || strings.Contains(result.Errors[0], "connection refused") {
 		t.Errorf("got %v %q, want a failed handshake", result.Statuses, result.Errors)
 	}
