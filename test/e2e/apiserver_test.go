@@ -6,11 +6,7 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
-	"strconv"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -18,33 +14,6 @@ import (
 
 	"weir.dev/weir/test/e2e/traffic"
 )
-
-// freezeAPIServer stops that of hack/cluster, whose processes are the only ones that the tests can see.
-func freezeAPIServer(t *testing.T) (thaw func()) {
-	t.Helper()
-	out, err := run("", "pgrep", "--exact", "--ns", strconv.Itoa(os.Getpid()), "--nslist", "pid,net", "kube-apiserver")
-	must(t, err)
-	pid, err := strconv.Atoi(strings.TrimSpace(out))
-	must(t, err)
-	thaw = sync.OnceFunc(func() { must(t, syscall.Kill(pid, syscall.SIGCONT)) })
-	t.Cleanup(thaw)
-	must(t, syscall.Kill(pid, syscall.SIGSTOP))
-	return thaw
-}
-
-// pauseContainers freezes the first container of each pod.
-func pauseContainers(t *testing.T, pods []corev1.Pod) (resume func()) {
-	t.Helper()
-	each := func(verb string) {
-		for _, pod := range pods {
-			containerRuntime(t, "tasks", verb, strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://"))
-		}
-	}
-	resume = sync.OnceFunc(func() { each("resume") })
-	t.Cleanup(resume)
-	each("pause")
-	return resume
-}
 
 // It runs alone, and sends its requests from the node, as callers are reached through the API server.
 func TestLimitsStayExactWithoutTheAPIServerAndTheOperator(t *testing.T) {

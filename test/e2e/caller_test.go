@@ -8,11 +8,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"weir.dev/weir/limiterd/cluster"
 	"weir.dev/weir/test/e2e/traffic"
 )
 
@@ -45,9 +45,7 @@ func (n *namespace) awaitPod(pod *corev1.Pod) {
 		if err := kube.Get(n.t.Context(), n.key(pod.Name), pod); err != nil {
 			return err
 		}
-		if !slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		}) {
+		if !cluster.Ready(pod) {
 			return fmt.Errorf("it is not ready: %+v", pod.Status.Conditions)
 		}
 		return nil

@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"weir.dev/weir/internal/cli"
 	"weir.dev/weir/test/e2e/traffic"
 )
@@ -51,13 +49,7 @@ func TestOnCallFindsAndLiftsALimit(t *testing.T) {
 	ns.awaitRollouts()
 	customer.reach(shop.url("/"))
 	ns.awaitEnforced()
-	var ip string
-	for _, pod := range ns.pods(client.MatchingLabels{}) {
-		if pod.Name == "customer" {
-			ip = pod.Status.PodIP
-		}
-	}
-	urls := shop.podURLs("/limited")
+	ip, urls := customer.pod.Status.PodIP, shop.podURLs("/limited")
 	explain, reset := []string{"explain", "/limited", "--ip", ip}, []string{"reset", "/limited", "--ip", ip}
 
 	// Without the header the customer has a counter that is never banned.

@@ -38,12 +38,14 @@ func TestOutagesAreReportedAndOutlasted(t *testing.T) {
 	ns, shop, user := limitedShop(t, 6, "failureMode: Deny")
 	limited := shop.url("/limited")
 	ns.expect(user.get(2, limited), statuses{200: 2})
+	ns.kubectl("create", "rolebinding", "viewer", "--clusterrole=view", "--user=viewer")
 
 	t.Log("Redis is down")
 	redisComponent.stop(t)
 	ns.awaitStatus("shop", v1alpha1.ReasonStoreUnavailable, "0/1", "Deployment shop", "logs deployment/weir-limiterd")
 	expectPhrases(t, ns.awaitEvent("shop", v1alpha1.ReasonStoreUnavailable).Message, "Redis", "failure mode")
 	ns.expect(user.get(2, limited), statuses{503: 2})
+	ns.weir("viewer", 1, `(?s)ok +limiterd answers\nFAIL +Redis takes writes.*shop is StoreUnavailable`, "doctor")
 	redisComponent.start(t)
 
 	t.Log("limiterd is down")
@@ -51,9 +53,11 @@ func TestOutagesAreReportedAndOutlasted(t *testing.T) {
 	ns.awaitStatus("shop", v1alpha1.ReasonLimiterUnreachable, "0/1", "Deployment shop")
 	expectPhrases(t, ns.awaitEvent("shop", v1alpha1.ReasonLimiterUnreachable).Message, "limiterd", "failure mode")
 	ns.expect(user.get(2, limited), statuses{503: 2})
+	ns.weir("viewer", 1, `ok +the operator answers\nFAIL +limiterd answers`, "doctor")
 
 	t.Log("the operator is down too")
 	operatorComponent.stop(t)
+	ns.weir("viewer", 1, `ok +policies can be read\nFAIL +the operator answers`, "doctor")
 	plain := newNamespace(t)
 	plain.caller("unlabelled", func(pod *corev1.Pod) { pod.Labels = nil })
 	_, err := ns.tryPod(map[string]string{"weir.dev/inject": "disabled"})

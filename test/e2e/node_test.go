@@ -5,7 +5,10 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -57,4 +60,31 @@ func withNodePrograms(spec *corev1.PodSpec, script string, programs ...string) {
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}})
 		container.VolumeMounts = append(container.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: path, ReadOnly: true})
 	}
+}
+
+// freezeAPIServer stops that of hack/cluster, whose processes are the only ones that the tests can see.
+func freezeAPIServer(t *testing.T) (thaw func()) {
+	t.Helper()
+	out, err := run("", "pgrep", "--exact", "--ns", strconv.Itoa(os.Getpid()), "--nslist", "pid,net", "kube-apiserver")
+	must(t, err)
+	pid, err := strconv.Atoi(strings.TrimSpace(out))
+	must(t, err)
+	thaw = sync.OnceFunc(func() { must(t, syscall.Kill(pid, syscall.SIGCONT)) })
+	t.Cleanup(thaw)
+	must(t, syscall.Kill(pid, syscall.SIGSTOP))
+	return thaw
+}
+
+// pauseContainers freezes the first container of each pod.
+func pauseContainers(t *testing.T, pods []corev1.Pod) (resume func()) {
+	t.Helper()
+	each := func(verb string) {
+		for _, pod := range pods {
+			containerRuntime(t, "tasks", verb, strings.TrimPrefix(pod.Status.ContainerStatuses[0].ContainerID, "containerd://"))
+		}
+	}
+	resume = sync.OnceFunc(func() { each("resume") })
+	t.Cleanup(resume)
+	each("pause")
+	return resume
 }
