@@ -145,6 +145,6 @@ func encryptedPort(pod *corev1.Pod, policy *snapshot.Policy, encrypted []uint16)
 
 func needsStore(policy *snapshot.Policy) bool {
 	return slices.ContainsFunc(policy.Routes, func(route snapshot.Route) bool {
-		return slices.ContainsFunc(route.Limits, func(limit snapshot.Limit) bool { return !limit.PerPod })
+		return route.Defer != nil || slices.ContainsFunc(route.Limits, func(limit snapshot.Limit) bool { return !limit.PerPod })
 	})
 }

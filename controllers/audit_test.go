@@ -84,6 +84,9 @@ func TestEnforcedOnlyWhileNothingEscapes(t *testing.T) {
 	degraded := reports(func(a *cluster.Acks) { a.Sidecars[0].Degraded = true })
 	unready := func(s *scene) { s.pod.Status.Conditions = nil }
 	stopping := func(s *scene) { s.pod.DeletionTimestamp = new(metav1.Now()) }
+	onlyDefers := func(s *scene) {
+		s.policy.Spec.Routes[0] = v1alpha1.Route{Name: "all", Defer: &v1alpha1.Defer{When: v1alpha1.DeferAlways}}
+	}
 	type edits = []func(*scene)
 	for name, test := range map[string]struct {
 		edits      edits
@@ -112,6 +115,7 @@ func TestEnforcedOnlyWhileNothingEscapes(t *testing.T) {
 		"a sidecar has given up":      {edits{degraded}, "StoreUnavailable 1/2", "longer than failureTimeout"},
 		"given up, with no need":      {edits{degraded, func(s *scene) { s.policy.Spec.Routes[0].Limits[0].Scope = "Pod" }}, "Enforced 2/2", ""},
 		"no Redis, and none needed":   {edits{storeFails, func(s *scene) { s.policy.Spec.Routes[0].Limits[0].Scope = "Pod" }}, "Enforced 2/2", ""},
+		"no Redis for deferring":      {edits{storeFails, onlyDefers}, "StoreUnavailable 1/2", ""},
 		"the snapshot is not stored":  {edits{func(s *scene) { s.unsaved = errors.New("over quota") }}, "Pending 2/2", "over quota"},
 		"a second target is missing": {edits{func(s *scene) {
 			s.policy.Spec.TargetRefs = append(s.policy.Spec.TargetRefs, v1alpha1.TargetRef{Name: "gone"})
