@@ -33,6 +33,8 @@ func keepWithinBound(snapshots, previous []snapshot.Service, faults map[string]c
 				fmt.Sprintf("the policies of Service %s would compile to over 1 MiB: remove routes, limits or overrides", service.Name))}}
 		}
 	}
+	// A version that was held back may have a smaller count than the one that the pools were sized for.
+	compile.ShareLeasePools(snapshots)
 }
 
 // holdBack starts from the stored versions, which did fit, and takes each change

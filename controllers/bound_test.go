@@ -33,3 +33,20 @@ func TestAnOversizedEditHoldsBackOnlyItself(t *testing.T) {
 		t.Errorf("faulted %q, want %q", got, want)
 	}
 }
+
+func TestAHeldBackCountStillBoundsSharedLeases(t *testing.T) {
+	sharing := func(name string, pool int64, kibibytes int) snapshot.Policy {
+		return snapshot.Policy{Name: name, Routes: []snapshot.Route{
+			{Name: strings.Repeat("x", kibibytes<<10), Limits: []snapshot.Limit{{Counter: 1, LeasePool: pool}}},
+		}}
+	}
+	previous := []snapshot.Service{{Name: "shop", Policies: []snapshot.Policy{sharing("grows", 50, 1)}}}
+	wanted := []snapshot.Service{
+		{Name: "cart", Policies: []snapshot.Policy{sharing("neighbour", 900, 1)}},
+		{Name: "shop", Policies: []snapshot.Policy{sharing("grows", 900, 1024)}},
+	}
+	keepWithinBound(wanted, previous, map[string]compile.Fault{})
+	if pool := wanted[0].Policies[0].Routes[0].Limits[0].LeasePool; pool != 50 {
+		t.Errorf("the neighbour may lease %d, want the 50 of the version that stays in force", pool)
+	}
+}

@@ -10,13 +10,20 @@ import (
 // namespace. Then no limit refuses while more than 1% of its own count is unspent.
 func sizeLeasePools(services []snapshot.Service) {
 	all := snapshot.Assignment{Services: services}
+	for limit := range all.Limits() {
+		limit.LeasePool = leasePool(limit)
+	}
+	ShareLeasePools(services)
+}
+
+// ShareLeasePools lowers the pools of the limits that name one counter to the smallest among them.
+func ShareLeasePools(services []snapshot.Service) {
+	all := snapshot.Assignment{Services: services}
 	pools := map[uint64]int64{}
 	for limit := range all.Limits() {
-		pool := leasePool(limit)
-		if other, shared := pools[limit.Counter]; shared {
-			pool = min(pool, other)
+		if smallest, seen := pools[limit.Counter]; !seen || limit.LeasePool < smallest {
+			pools[limit.Counter] = limit.LeasePool
 		}
-		pools[limit.Counter] = pool
 	}
 	for limit := range all.Limits() {
 		limit.LeasePool = pools[limit.Counter]
