@@ -47,6 +47,12 @@ func (c *compiler) condition(at *field.Path, source snapshot.Source, values v1al
 			c.invalid(at, value, "an empty value counts as missing and matches nothing: remove it, and see onMissing")
 		case source.Kind == snapshot.SourceCaller && source.Name == snapshot.CallerServiceAccount && !strings.Contains(value, "/"):
 			c.invalid(at, value, "any namespace can have an account of this name: write NAMESPACE/NAME")
+		case source.Kind == snapshot.SourcePath:
+			condition.Values = append(condition.Values, c.exactPath(at, value))
+		case source.Kind == snapshot.SourceHost && strings.HasPrefix(value, "*."):
+			c.invalid(at, value, "an override compares whole hosts: list each, or give them a route of their own")
+		case source.Kind == snapshot.SourceHost:
+			condition.Values = append(condition.Values, c.host(at, value))
 		case source.IgnoresCase():
 			condition.Values = append(condition.Values, string(snapshot.AppendFolded(nil, []byte(value))))
 		default:
@@ -54,4 +60,17 @@ func (c *compiler) condition(at *field.Path, source snapshot.Source, values v1al
 		}
 	}
 	return condition
+}
+
+// exactPath returns a path in the normal form that a request's is compared in.
+func (c *compiler) exactPath(at *field.Path, text string) string {
+	pattern := parsed(c, at, "/"+strings.TrimPrefix(text, "/"), snapshot.ParsePattern)
+	literals := make([]string, len(pattern.Segments))
+	for i, segment := range pattern.Segments {
+		literals[i] = segment.Literal
+	}
+	if pattern.Prefix || slices.Contains(literals, "") {
+		c.invalid(at, text, "an override compares whole paths, with no /* or {name}: list each, or give them a route of their own")
+	}
+	return "/" + strings.Join(literals, "/")
 }
