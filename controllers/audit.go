@@ -33,7 +33,8 @@ type auditor struct {
 
 func (a auditor) assess(intent *plannedPolicy, heard acks) finding {
 	found := gaps{}
-	enforcing := map[types.UID]bool{}
+	// A pod may be behind several targets, and enforces only if it does so for each.
+	serving, lacking := map[types.UID]bool{}, map[types.UID]bool{}
 	for _, placed := range intent.placements {
 		service := &placed.target.snapshot
 		if len(service.Selector) == 0 {
@@ -50,8 +51,10 @@ func (a auditor) assess(intent *plannedPolicy, heard acks) finding {
 			if escapes {
 				found.add(g, workloadOf(pod))
 			}
-			soFar, seen := enforcing[pod.UID]
-			enforcing[pod.UID] = (soFar || !seen) && !escapes && placed.policy.Generation == intent.generation
+			serving[pod.UID] = true
+			if escapes || placed.policy.Generation != intent.generation {
+				lacking[pod.UID] = true
+			}
 		}
 	}
 
@@ -60,12 +63,7 @@ func (a auditor) assess(intent *plannedPolicy, heard acks) finding {
 		delete(found, disabledGap)
 	}
 
-	f := finding{pods: len(enforcing)}
-	for _, does := range enforcing {
-		if does {
-			f.enforcing++
-		}
-	}
+	f := finding{enforcing: len(serving) - len(lacking), pods: len(serving)}
 	switch {
 	case len(found) > 0:
 		f.reason, f.message = found.explain()

@@ -105,7 +105,7 @@ func eventOf(change oncall.Change, namespace, user string) *eventsv1.Event {
 	return &eventsv1.Event{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "weir-"},
 		Regarding: corev1.ObjectReference{
-			APIVersion: v1alpha1.GroupVersion.String(), Kind: "RateLimitPolicy", Namespace: namespace, Name: change.Policy, UID: types.UID(change.UID),
+			APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.Kind, Namespace: namespace, Name: change.Policy, UID: types.UID(change.UID),
 		},
 		EventTime: metav1.NowMicro(), ReportingController: operatorName, ReportingInstance: operatorName,
 		Type: corev1.EventTypeNormal, Reason: change.Reason, Action: change.Reason, Note: clip(user+" "+change.Message, maxNoteBytes),

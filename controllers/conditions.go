@@ -30,8 +30,8 @@ func statusOf(policy *v1alpha1.RateLimitPolicy, intent *plannedPolicy, f finding
 	if intent.fault.Reason == "" {
 		set(v1alpha1.ConditionAccepted, true, v1alpha1.ReasonAccepted, "The policy is valid, and its targets exist.")
 	} else {
-		set(v1alpha1.ConditionAccepted, false, intent.fault.Reason, faultMessage(intent))
 		f.reason, f.message = intent.fault.Reason, faultMessage(intent)
+		set(v1alpha1.ConditionAccepted, false, f.reason, f.message)
 	}
 	enforced := f.reason == v1alpha1.ReasonEnforced
 	set(v1alpha1.ConditionEnforced, enforced, f.reason, f.message)

@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -74,6 +72,7 @@ func (c *credentials) register(mgr manager.Manager) error {
 		}).
 		Watches(&admissionv1.MutatingWebhookConfiguration{}, pass).
 		Watches(&admissionv1.ValidatingWebhookConfiguration{}, pass).
+		// The first pass does not wait for a webhook configuration to exist.
 		WatchesRawSource(source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 			queue.Add(reconcile.Request{})
 			return nil
@@ -131,7 +130,8 @@ func (c *credentials) keepSecret(ctx context.Context, name string, kind corev1.S
 	if !apierrors.IsNotFound(err) {
 		return secret.Data, err
 	}
-	if secret.Data = c.lastSeen[name]; secret.Data == nil {
+	secret.Data = c.lastSeen[name]
+	if secret.Data == nil {
 		if secret.Data, err = generate(); err != nil {
 			return nil, err
 		}
@@ -169,44 +169,6 @@ func (c *credentials) keepLimiterdCertificate(ctx context.Context) error {
 	return c.writer.Update(ctx, secret)
 }
 
-// keepBundles makes the API server trust the webhooks.
-func (c *credentials) keepBundles(ctx context.Context) error {
-	var (
-		mutating   admissionv1.MutatingWebhookConfiguration
-		validating admissionv1.ValidatingWebhookConfiguration
-	)
-	return errors.Join(
-		c.keepBundle(ctx, &mutating, func(set func(*admissionv1.WebhookClientConfig)) {
-			for i := range mutating.Webhooks {
-				set(&mutating.Webhooks[i].ClientConfig)
-			}
-		}),
-		c.keepBundle(ctx, &validating, func(set func(*admissionv1.WebhookClientConfig)) {
-			for i := range validating.Webhooks {
-				set(&validating.Webhooks[i].ClientConfig)
-			}
-		}),
-	)
-}
-
-func (c *credentials) keepBundle(ctx context.Context, configuration client.Object, eachWebhook func(func(*admissionv1.WebhookClientConfig))) error {
-	if err := c.reader.Get(ctx, client.ObjectKey{Name: webhookConfiguration}, configuration); err != nil {
-		// Its creation starts another pass.
-		return client.IgnoreNotFound(err)
-	}
-	// A patch keeps the fields of a newer API server, which an update would drop.
-	patch := client.StrategicMergeFrom(configuration.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
-	bundle, stale := c.authority.Load().Bundle, false
-	eachWebhook(func(config *admissionv1.WebhookClientConfig) {
-		stale = stale || !bytes.Equal(config.CABundle, bundle)
-		config.CABundle = bundle
-	})
-	if !stale {
-		return nil
-	}
-	return c.writer.Patch(ctx, configuration, patch)
-}
-
 var errNoCredentials = errors.New("the operator has not loaded its credentials yet")
 
 func (c *credentials) ready(*http.Request) error {
@@ -222,31 +184,4 @@ func (c *credentials) bundle() ([]byte, error) {
 		return nil, errNoCredentials
 	}
 	return authority.Bundle, nil
-}
-
-// ownCertificate is renewed when a handshake finds it due.
-type ownCertificate struct {
-	issuer *credentials
-	id     certs.Identity
-
-	mu      sync.Mutex
-	current *tls.Certificate
-}
-
-func (o *ownCertificate) get() (*tls.Certificate, error) {
-	authority, now, lifetime := o.issuer.authority.Load(), time.Now(), o.issuer.options.CertificateLifetime
-	if authority == nil {
-		return nil, errNoCredentials
-	}
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.current != nil && authority.Current(o.current.Leaf, o.id, now, lifetime) {
-		return o.current, nil
-	}
-	pair, err := authority.Issue(o.id, now, lifetime)
-	if err != nil {
-		return nil, err
-	}
-	o.current, err = pair.Parse()
-	return o.current, err
 }

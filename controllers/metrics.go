@@ -34,7 +34,7 @@ func (m policyMetrics) Collect(out chan<- prometheus.Metric) {
 	select {
 	case <-m.elected:
 	default:
-		return
+		return // Only the leader reports, so that each policy has one series.
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
@@ -46,7 +46,8 @@ func (m policyMetrics) Collect(out chan<- prometheus.Metric) {
 	for _, policy := range policies.Items {
 		value, reason := 0.0, v1alpha1.ReasonPending
 		if ready := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
-			if reason = ready.Reason; ready.Status == metav1.ConditionTrue {
+			reason = ready.Reason
+			if ready.Status == metav1.ConditionTrue {
 				value = 1
 			}
 		}

@@ -7,7 +7,6 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -22,9 +21,6 @@ import (
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/limiterd/cluster"
 )
-
-// workers keeps one busy namespace from holding up the others.
-const workers = 4
 
 // bySnapshotNamespace indexes the snapshots' ConfigMaps by their Service's namespace.
 const bySnapshotNamespace = "snapshotNamespace"
@@ -61,16 +57,6 @@ func (r *snapshotReconciler) register(ctx context.Context, mgr manager.Manager) 
 			return nil
 		})).
 		Complete(r)
-}
-
-func requestFor(namespace string) reconcile.Request {
-	return reconcile.Request{NamespacedName: client.ObjectKey{Namespace: namespace}}
-}
-
-func enqueueNamespace() handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
-		return []reconcile.Request{requestFor(object.GetNamespace())}
-	})
 }
 
 // Reconcile brings the snapshots of one namespace in line with its policies and Services.
@@ -130,10 +116,4 @@ func (r *snapshotReconciler) save(ctx context.Context, wanted, stored *corev1.Co
 		return fmt.Errorf("cannot save ConfigMap %s/%s: %w", wanted.Namespace, wanted.Name, err)
 	}
 	return nil
-}
-
-// cacheBehind reports whether a write failed only because the cache has yet
-// to hear of a change. Hearing of it queues the namespace again.
-func cacheBehind(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 }

@@ -50,6 +50,7 @@ func (r *statusReconciler) register(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("status").
 		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
 		Watches(&v1alpha1.RateLimitPolicy{}, enqueueNamespace()).
+		// This runs once the replica leads, and so the others never poll.
 		WatchesRawSource(source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 			r.mu.Lock()
 			r.queue = queue
@@ -64,8 +65,10 @@ func (r *statusReconciler) register(mgr manager.Manager) error {
 func (r *statusReconciler) setPlan(namespace string, p plan) {
 	p.inherit(r.planOf(namespace))
 	r.mu.Lock()
-	if r.plans[namespace] = p; len(p) == 0 {
+	if len(p) == 0 {
 		delete(r.plans, namespace)
+	} else {
+		r.plans[namespace] = p
 	}
 	r.mu.Unlock()
 	r.enqueue(namespace)
@@ -124,6 +127,7 @@ func (r *statusReconciler) Reconcile(ctx context.Context, request reconcile.Requ
 	return reconcile.Result{}, errors.Join(errs...)
 }
 
+// isNews reports whether the finding would change the reason in the policy's status.
 func isNews(policy *v1alpha1.RateLimitPolicy, f finding) bool {
 	written := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionEnforced)
 	return written == nil || written.Reason != f.reason
