@@ -23,7 +23,7 @@ func (c Config) sidecar(settings stamp.Settings, resources corev1.ResourceRequir
 	sidecar := c.container(SidecarContainer, stamp.SidecarCommand, settings)
 	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
 	sidecar.Resources = resources
-	sidecar.Ports = []corev1.ContainerPort{{Name: MetricsPortName, ContainerPort: int32(settings.AdminPort)}}
+	sidecar.Ports = []corev1.ContainerPort{{Name: metricsPortName, ContainerPort: int32(settings.AdminPort)}}
 	// The rest of the limit is for what the Go runtime does not count: the kernel's sockets and their buffers.
 	heap := resources.Limits.Memory().Value() / 3 * 2
 	sidecar.Env = append(sidecar.Env, corev1.EnvVar{Name: "GOMEMLIMIT", Value: strconv.FormatInt(heap, 10)})
@@ -36,7 +36,7 @@ func (c Config) sidecar(settings stamp.Settings, resources corev1.ResourceRequir
 
 // initStep ends once the sidecar is ready. It installs the rules, unless the node agent does.
 func (c Config) initStep(settings stamp.Settings, resources corev1.ResourceRequirements) corev1.Container {
-	step := c.container(InitContainer, stamp.InitCommand, stamp.Settings{Rules: settings.Rules, NodeAgent: settings.NodeAgent, Secret: settings.Secret})
+	step := c.container(initContainer, stamp.InitCommand, stamp.Settings{Rules: settings.Rules, NodeAgent: settings.NodeAgent, Secret: settings.Secret})
 	step.Resources = initResources(resources)
 	if !settings.NodeAgent {
 		// Only root keeps an added capability.
@@ -74,8 +74,8 @@ func volumes() []corev1.Volume {
 	given := &corev1.ProjectedVolumeSource{Sources: []corev1.VolumeProjection{
 		{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: TokenAudience, Path: stamp.TokenFile, ExpirationSeconds: new(int64(tokenSeconds))}},
 		{DownwardAPI: &corev1.DownwardAPIProjection{Items: []corev1.DownwardAPIVolumeFile{
-			annotation(CABundleAnnotation, stamp.CABundleFile),
-			annotation(AssignmentAnnotation, stamp.AssignmentFile),
+			annotation(caBundleAnnotation, stamp.CABundleFile),
+			annotation(assignmentAnnotation, stamp.AssignmentFile),
 		}}},
 	}}
 	return []corev1.Volume{

@@ -2,12 +2,9 @@ package webhook
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/sidecar/pod/stamp"
@@ -81,7 +78,7 @@ func adoptNewProbes(p *patch, pod *corev1.Pod) error {
 	for _, port := range []uint16{settings.ProxyPort, settings.AdminPort} {
 		if owner, taken := declaredPorts(pod)[int64(port)]; taken {
 			return fmt.Errorf("container %q uses port %d, which Weir's sidecar took before that container was added; "+
-				"choose other ports with the annotations %s and %s", owner, port, ProxyPortAnnotation, AdminPortAnnotation)
+				"choose other ports with the annotations %s and %s", owner, port, proxyPortAnnotation, adminPortAnnotation)
 		}
 	}
 	before := settings.Encode()
@@ -94,22 +91,9 @@ func adoptNewProbes(p *patch, pod *corev1.Pod) error {
 	return nil
 }
 
-// SettingsOf returns what injection told the pod's sidecar.
-func SettingsOf(pod *corev1.Pod) (stamp.Settings, error) {
-	if sidecar := indexOf(pod.Spec.InitContainers, SidecarContainer); sidecar >= 0 {
-		env := pod.Spec.InitContainers[sidecar].Env
-		if variable := slices.IndexFunc(env, isSettings); variable >= 0 {
-			return stamp.DecodeSettings(env[variable].Value)
-		}
-	}
-	return stamp.Settings{}, nameTaken("container", SidecarContainer)
-}
-
-func isSettings(v corev1.EnvVar) bool { return v.Name == stamp.SettingsVariable }
-
 func checkNames(pod *corev1.Pod) error {
 	for _, c := range allContainers(pod) {
-		if c.Name == SidecarContainer || c.Name == InitContainer {
+		if c.Name == SidecarContainer || c.Name == initContainer {
 			return nameTaken("container", c.Name)
 		}
 	}
@@ -133,34 +117,4 @@ func (c Config) missingPullSecrets(pod *corev1.Pod) (missing []corev1.LocalObjec
 		}
 	}
 	return missing
-}
-
-// maxStamp bounds the packed assignment, which every watcher of pods must carry.
-const maxStamp = 64 << 10
-
-// evictableVolumes lists the volumes that need not keep the cluster autoscaler from removing a node.
-const evictableVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
-
-func stampPod(p *patch, pod *corev1.Pod, around surroundings) {
-	evictable := strings.FieldsFunc(pod.Annotations[evictableVolumes], func(r rune) bool { return r == ',' })
-	if !slices.Contains(evictable, stateVolume) {
-		evictable = append(evictable, stateVolume)
-	}
-	wanted := map[string]string{
-		AssignmentAnnotation: stamp.EncodeAssignment(around.assignment),
-		CABundleAnnotation:   string(around.caBundle),
-		evictableVolumes:     strings.Join(evictable, ","),
-	}
-	if len(wanted[AssignmentAnnotation]) > maxStamp || !annotationsFit(pod.Annotations, wanted) {
-		wanted[AssignmentAnnotation] = ""
-		p.warnings = append(p.warnings, "this pod's rate limit policies do not fit in its annotations, so it cannot start while limiterd is down")
-	}
-	p.annotate(pod.Annotations, wanted)
-}
-
-func annotationsFit(existing, wanted map[string]string) bool {
-	all := map[string]string{}
-	maps.Copy(all, existing)
-	maps.Copy(all, wanted)
-	return apivalidation.ValidateAnnotationsSize(all) == nil
 }

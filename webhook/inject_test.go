@@ -42,7 +42,7 @@ func TestInjectionMatchesGoldenFilesAndIsIdempotent(t *testing.T) {
 			settings, err := SettingsOf(pod)
 			must(t, err)
 			// One is random, and the other's bytes depend on the release of Go.
-			steady := strings.NewReplacer(settings.Secret, "SECRET", pod.Annotations[AssignmentAnnotation], "PACKED").Replace(string(patched))
+			steady := strings.NewReplacer(settings.Secret, "SECRET", pod.Annotations[assignmentAnnotation], "PACKED").Replace(string(patched))
 			got, err := yaml.JSONToYAML([]byte(steady))
 			must(t, err)
 			golden := filepath.Join("testdata", name+".golden.yaml")
@@ -66,7 +66,7 @@ func TestEachPodHasItsOwnSecretAndItsPolicies(t *testing.T) {
 	if first.Secret == second.Secret {
 		t.Errorf("two pods share the secret %q", first.Secret)
 	}
-	stamped, err := stamp.DecodeAssignment(pod.Annotations[AssignmentAnnotation])
+	stamped, err := stamp.DecodeAssignment(pod.Annotations[assignmentAnnotation])
 	must(t, err)
 	if want, _ := config.Assignment(t.Context(), pod); !reflect.DeepEqual(*stamped, want) {
 		t.Errorf("the pod carries %+v, want %+v", stamped, want)
@@ -83,7 +83,7 @@ func TestPoliciesTooLargeToStampLeaveAWarning(t *testing.T) {
 		}
 		config.Assignment = func(context.Context, *corev1.Pod) (snapshot.Assignment, error) { return large, nil }
 		patched, response := admit(t, config, toJSON(t, pod))
-		if result := decodePod(t, patched); !Injected(result) || result.Annotations[AssignmentAnnotation] != "" || len(response.Warnings) != 1 {
+		if result := decodePod(t, patched); !Injected(result) || result.Annotations[assignmentAnnotation] != "" || len(response.Warnings) != 1 {
 			t.Errorf("with %d Services: injected %t, warnings %q", services, Injected(result), response.Warnings)
 		}
 	}
@@ -111,7 +111,7 @@ func TestContainersOfLaterWebhooksAreCovered(t *testing.T) {
 
 	pod.Spec.Containers[1].Ports = []corev1.ContainerPort{{ContainerPort: defaultProxyPort}}
 	raw, _ = json.Marshal(pod)
-	if _, response := admit(t, config, raw); response.Allowed || !strings.Contains(response.Result.Message, ProxyPortAnnotation) {
+	if _, response := admit(t, config, raw); response.Allowed || !strings.Contains(response.Result.Message, proxyPortAnnotation) {
 		t.Errorf("a later container on the sidecar's port got %+v", response.Result)
 	}
 }

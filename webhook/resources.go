@@ -27,8 +27,8 @@ func (t tuning) resources(configured corev1.ResourceRequirements, quotas []corev
 		list       corev1.ResourceList
 		name       corev1.ResourceName
 	}{
-		{CPURequestAnnotation, requests, cpu}, {MemoryRequestAnnotation, requests, memory},
-		{CPULimitAnnotation, limits, cpu}, {MemoryLimitAnnotation, limits, memory},
+		{cpuRequestAnnotation, requests, cpu}, {memoryRequestAnnotation, requests, memory},
+		{cpuLimitAnnotation, limits, cpu}, {memoryLimitAnnotation, limits, memory},
 	} {
 		text, set := t.get(setting.annotation)
 		if !set {
@@ -43,7 +43,7 @@ func (t tuning) resources(configured corev1.ResourceRequirements, quotas []corev
 	}
 	if limits.Memory().Cmp(leastMemory) < 0 {
 		return corev1.ResourceRequirements{}, fmt.Errorf("the sidecar's memory limit is %s; set the annotation %s to %s or more",
-			limits.Memory(), MemoryLimitAnnotation, &leastMemory)
+			limits.Memory(), memoryLimitAnnotation, &leastMemory)
 	}
 	// A CPU limit would throttle the app's traffic, but such a quota refuses a container without one.
 	if _, set := limits[cpu]; !set && slices.ContainsFunc(quotas, countsCPULimits) {

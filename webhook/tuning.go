@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"fmt"
+	"maps"
 	"math"
 	"strconv"
 
@@ -36,12 +37,12 @@ func (t tuning) get(annotation string) (string, bool) {
 func (t tuning) needsNodeAgent(installed bool) (bool, error) {
 	level := t.namespace.Labels[podSecurityLabel]
 	var why string
-	switch method, set := t.get(RedirectAnnotation); {
-	case method == RedirectByInit:
-	case method == RedirectByNodeAgent:
-		why = fmt.Sprintf("the annotation %s asks for it", RedirectAnnotation)
+	switch method, set := t.get(redirectAnnotation); {
+	case method == redirectByInit:
+	case method == redirectByNodeAgent:
+		why = fmt.Sprintf("the annotation %s asks for it", redirectAnnotation)
 	case set:
-		return false, fmt.Errorf("annotation %s is %q; use %q or %q", RedirectAnnotation, method, RedirectByInit, RedirectByNodeAgent)
+		return false, fmt.Errorf("annotation %s is %q; use %q or %q", redirectAnnotation, method, redirectByInit, redirectByNodeAgent)
 	case level == "baseline" || level == "restricted":
 		why = fmt.Sprintf("the namespace's Pod Security level, %s, forbids an init container with NET_ADMIN", level)
 	}
@@ -55,19 +56,17 @@ func (t tuning) needsNodeAgent(installed bool) (bool, error) {
 func (t tuning) rules() (redirect.Rules, error) {
 	const lowestPort, highestPort = 1024, 32767 // Neither privileged nor ephemeral.
 	ports := declaredPorts(t.pod)
-	for port, owner := range probedPorts(t.pod) {
-		ports[port] = owner
-	}
-	proxy, err := t.number(ProxyPortAnnotation, defaultProxyPort, lowestPort, highestPort, ports)
+	maps.Copy(ports, probedPorts(t.pod))
+	proxy, err := t.number(proxyPortAnnotation, defaultProxyPort, lowestPort, highestPort, ports)
 	if err != nil {
 		return redirect.Rules{}, err
 	}
 	ports[proxy] = SidecarContainer
-	admin, err := t.number(AdminPortAnnotation, defaultAdminPort, lowestPort, highestPort, ports)
+	admin, err := t.number(adminPortAnnotation, defaultAdminPort, lowestPort, highestPort, ports)
 	if err != nil {
 		return redirect.Rules{}, err
 	}
-	uid, err := t.number(UIDAnnotation, defaultUID, 1, math.MaxInt32, declaredUIDs(t.pod))
+	uid, err := t.number(uidAnnotation, defaultUID, 1, math.MaxInt32, declaredUIDs(t.pod))
 	return redirect.Rules{ProxyPort: uint16(proxy), AdminPort: uint16(admin), UID: uint32(uid)}, err
 }
 

@@ -43,7 +43,7 @@ func TestRefusalsNameTheFix(t *testing.T) {
 }
 
 func TestPodsAnnotationsBeatItsNamespaces(t *testing.T) {
-	config := newConfig(metav1.ObjectMeta{Annotations: map[string]string{ProxyPortAnnotation: "2000", UIDAnnotation: "3000"}})
+	config := newConfig(metav1.ObjectMeta{Annotations: map[string]string{proxyPortAnnotation: "2000", uidAnnotation: "3000"}})
 	settings, _ := SettingsOf(injected(t, config, annotated(`weir.dev/proxy-port: "4000"`)))
 	if want := (redirect.Rules{ProxyPort: 4000, AdminPort: defaultAdminPort, UID: 3000}); settings.Rules != want {
 		t.Errorf("got %+v, want %+v", settings.Rules, want)
