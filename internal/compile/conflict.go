@@ -23,7 +23,7 @@ func Conflicts(policy *v1alpha1.RateLimitPolicy, others []v1alpha1.RateLimitPoli
 		if other.Name == policy.Name {
 			break
 		}
-		admit(&other, buckets)
+		admit(&other, buckets) // Only its claims matter here.
 	}
 	return buckets.claim(policy)
 }
@@ -66,7 +66,7 @@ func (claims bucketClaims) add(policy *snapshot.Policy, earlier bucketClaims) fi
 			if !claimed {
 				claims[limit.Counter] = bucketClaim{policy.Name, limit}
 			} else if first.limit.Quota != limit.Quota {
-				errs = append(errs, field.Invalid(field.NewPath("spec", "routes").Index(r).Child("limits").Index(l).Child("count"), limit.Count,
+				errs = append(errs, field.Invalid(specPath.Child("routes").Index(r).Child("limits").Index(l).Child("count"), limit.Count,
 					fmt.Sprintf("limit %s of policy %s names the same bucket with count %d and burst %d: use those here, or another key or period",
 						first.limit.Name, first.policy, first.limit.Count, first.limit.Burst)))
 			}

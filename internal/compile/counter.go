@@ -34,6 +34,7 @@ func (c *compiler) identify(spec *v1alpha1.Limit, route *snapshot.Route, limit *
 	}
 	limit.Counter = hash(parts...)
 
+	// Limits of one route that name the same counter are told apart by their order.
 	for twin := 0; ; twin++ {
 		limit.ID = hash(c.policy.Name, route.Name, strconv.FormatUint(limit.Counter, 16), strconv.Itoa(twin))
 		if !slices.ContainsFunc(route.Limits, func(earlier snapshot.Limit) bool { return earlier.ID == limit.ID }) {

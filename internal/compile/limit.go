@@ -13,7 +13,8 @@ import (
 	"weir.dev/weir/internal/snapshot"
 )
 
-const maxDelay = time.Minute
+// longestHold bounds maxDelay.
+const longestHold = time.Minute
 
 // limit compiles the next limit of route, which holds those before it.
 func (c *compiler) limit(at *field.Path, spec *v1alpha1.Limit, route *snapshot.Route) snapshot.Limit {
@@ -64,7 +65,7 @@ func (c *compiler) algorithm(at *field.Path, spec *v1alpha1.Limit, limit *snapsh
 		limit.Period = parsed(c, at.Child("period"), string(spec.Period), snapshot.ParsePeriod)
 	}
 	if spec.MaxDelay != "" {
-		limit.MaxDelay = c.duration(at.Child("maxDelay"), spec.MaxDelay, time.Millisecond, maxDelay)
+		limit.MaxDelay = c.duration(at.Child("maxDelay"), spec.MaxDelay, time.Millisecond, longestHold)
 	}
 }
 

@@ -93,6 +93,7 @@ func olderFirst(a, b v1alpha1.RateLimitPolicy) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 }
 
+// admit checks a policy, and records its buckets if it passes.
 func admit(policy *v1alpha1.RateLimitPolicy, buckets bucketClaims) (fault Fault, refused bool) {
 	if errs := Validate(policy); len(errs) > 0 {
 		return Fault{v1alpha1.ReasonInvalid, errs}, true
@@ -108,7 +109,7 @@ func resolveTargets(policy *v1alpha1.RateLimitPolicy, targets map[string]Target)
 	covered := map[string][]snapshot.Port{}
 	var errs field.ErrorList
 	for i, ref := range policy.Spec.TargetRefs {
-		at := field.NewPath("spec", "targetRefs").Index(i)
+		at := specPath.Child("targetRefs").Index(i)
 		target, exists := targets[ref.Name]
 		if !exists {
 			errs = append(errs, field.Invalid(at.Child("name"), ref.Name,
