@@ -21,7 +21,8 @@ var newline = []byte("\n")
 func (r *reader) file(file File) {
 	line := 0
 	for text := range bytes.Lines(file.Text) {
-		if line++; !utf8.Valid(text) {
+		line++
+		if !utf8.Valid(text) {
 			r.faults = append(r.faults, Fault{File: file.Name, Line: line, Message: "this is not UTF-8 text: save the file as UTF-8"})
 			return
 		}
@@ -34,7 +35,8 @@ func (r *reader) file(file File) {
 func (r *reader) jsonStream(file File) (isJSON bool) {
 	var values []json.RawMessage
 	var ends []int
-	for decoder := json.NewDecoder(bytes.NewReader(file.Text)); ; {
+	decoder := json.NewDecoder(bytes.NewReader(file.Text))
+	for {
 		var value json.RawMessage
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 			break
@@ -59,8 +61,8 @@ var surrogate = regexp.MustCompile(`(?i)\\ud[89a-f]`)
 
 func (r *reader) yamlStream(file File) {
 	documents := utilyaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(file.Text)))
-	room := 2 * maxFileBytes
-	for at := (place{file: file.Name}); ; {
+	at, room := place{file: file.Name}, maxExpandedBytes
+	for {
 		text, err := documents.Read()
 		if errors.Is(err, io.EOF) {
 			return
@@ -70,13 +72,15 @@ func (r *reader) yamlStream(file File) {
 			return
 		}
 		var value []byte
-		if at.node, value, err = parseYAML(text, &room); err == nil {
-			r.document(value, at)
-		} else if errors.Is(err, errAliases) {
+		at.node, value, err = parseYAML(text, &room)
+		switch {
+		case errors.Is(err, errAliases):
 			r.unparsed(at, 1, err)
 			return
-		} else {
+		case err != nil:
 			r.badSyntax(at, text, err)
+		default:
+			r.document(value, at)
 		}
 		at.linesBefore += bytes.Count(text, newline) + 1
 	}
@@ -90,6 +94,9 @@ func crowdedSeparator(text []byte) (line int) {
 	}
 	return line + 1
 }
+
+// maxExpandedBytes bounds a file with its aliases written out.
+const maxExpandedBytes = 2 * maxFileBytes
 
 var errAliases = errors.New("its aliases expand to too much text: write it with fewer, and none inside itself")
 
@@ -120,7 +127,8 @@ func fits(node *yaml.Node, room *int, depth int) bool {
 	if node == nil {
 		return true
 	}
-	if *room -= len(node.Value) + 1; *room < 0 || depth > maxDepth || !fits(node.Alias, room, depth+1) {
+	*room -= len(node.Value) + 1
+	if *room < 0 || depth > maxDepth || !fits(node.Alias, room, depth+1) {
 		return false
 	}
 	for _, child := range node.Content {

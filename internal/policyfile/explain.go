@@ -2,9 +2,7 @@ package policyfile
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/agnivade/levenshtein"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -115,17 +113,4 @@ func nearest(word string, candidates []string) (best string) {
 
 func didYouMean(meant string) string {
 	return fmt.Sprintf("did you mean %q?", meant)
-}
-
-// printable escapes what a terminal would act on or hide, such as a no-break space in a field's name.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsPrint(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -50,7 +49,7 @@ func Load(paths []string) (*Set, error) {
 
 // Parse compiles the files' policies together. Its error is Faults if the files hold mistakes.
 func Parse(files ...File) (*Set, error) {
-	var r reader
+	r := reader{namespaces: map[string]map[string]located{}}
 	for _, file := range files {
 		r.file(file)
 	}
@@ -63,13 +62,13 @@ func Parse(files ...File) (*Set, error) {
 		return nil, r.faults
 	}
 	if len(set.Policies) == 0 {
-		return nil, fmt.Errorf("%w: name a file with an object of apiVersion %s and kind %s", ErrNoPolicy, v1alpha1.GroupVersion, v1alpha1.Kind)
+		return nil, fmt.Errorf("%w: name a file with an object of apiVersion %s and kind %s", errNoPolicy, v1alpha1.GroupVersion, v1alpha1.Kind)
 	}
 	return set, nil
 }
 
-// ErrNoPolicy is for files that hold no policy, since a check of nothing must not pass.
-var ErrNoPolicy = errors.New("found no policy")
+// errNoPolicy is for files that hold no policy, since a check of nothing must not pass.
+var errNoPolicy = errors.New("found no policy")
 
 // reader gathers the policies and faults of several files.
 type reader struct {
@@ -89,9 +88,6 @@ func (r *reader) add(policy v1alpha1.RateLimitPolicy, at place) {
 		r.report(at, field.Invalid(field.NewPath("metadata", "name"), policy.Name, fmt.Sprintf(
 			"it would replace the policy of that name at %s:%d: give each its own", first.place.file, first.place.lineOf("metadata.name"))))
 		return
-	}
-	if r.namespaces == nil {
-		r.namespaces = map[string]map[string]located{}
 	}
 	if r.namespaces[policy.Namespace] == nil {
 		r.namespaces[policy.Namespace] = map[string]located{}
@@ -116,33 +112,4 @@ func (r *reader) compile(namespace map[string]located, set *Set) {
 	}
 	set.Policies = append(set.Policies, policies...)
 	set.Services = append(set.Services, services...)
-}
-
-// Fault is one mistake in a file.
-type Fault struct {
-	File string
-	Line int
-	// Field is a path such as spec.routes[0].path, or empty if the text could not be parsed.
-	Field   string
-	Message string
-}
-
-// String gives the FILE:LINE form that editors and CI logs link to, always on one line.
-func (f Fault) String() string {
-	text := f.Message
-	if f.Field != "" {
-		text = f.Field + ": " + text
-	}
-	return printable(fmt.Sprintf("%s:%d: %s", f.File, f.Line, text))
-}
-
-// Faults is every mistake found, by file and line.
-type Faults []Fault
-
-func (faults Faults) Error() string {
-	lines := make([]string, len(faults))
-	for i, fault := range faults {
-		lines[i] = fault.String()
-	}
-	return strings.Join(lines, "\n")
 }

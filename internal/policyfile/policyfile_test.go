@@ -201,8 +201,8 @@ func TestBucketsConflictAcrossFilesOfOneNamespace(t *testing.T) {
 
 func TestFilesThatCannotBeChecked(t *testing.T) {
 	for _, text := range []string{"", "# nothing\n", service, list("List") + "  []"} {
-		if _, err := load(t, text); !errors.Is(err, ErrNoPolicy) {
-			t.Errorf("%q gave %v, want %v", text, err, ErrNoPolicy)
+		if _, err := load(t, text); !errors.Is(err, errNoPolicy) {
+			t.Errorf("%q gave %v, want %v", text, err, errNoPolicy)
 		}
 	}
 	if _, err := load(t, good+strings.Repeat("#", maxFileBytes)); err == nil || !strings.Contains(err.Error(), "over 16 MiB") {

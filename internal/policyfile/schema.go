@@ -121,6 +121,7 @@ func (c *schemaCheck) prune(at *field.Path, schema *spec.Schema, value any) {
 				c.prune(at.Key(name), schema.AdditionalProperties.Schema, value[name])
 			}
 		}
+		// Missing fields are visited too, so that a required one can be explained.
 		for name, property := range schema.Properties {
 			c.prune(at.Child(name), &property, value[name])
 		}

@@ -41,7 +41,7 @@ func failingLine(text []byte, err error) int {
 		ends = append(ends, end)
 	}
 	return 1 + sort.Search(len(ends)-1, func(i int) bool {
-		_, _, got := parseYAML(text[:ends[i]], new(2*maxFileBytes))
+		_, _, got := parseYAML(text[:ends[i]], new(maxExpandedBytes))
 		return got != nil && got.Error() == err.Error()
 	})
 }

@@ -19,7 +19,8 @@ func AppendFolded(dst, text []byte) []byte {
 			dst = append(dst, c)
 		default:
 			var r rune
-			if r, size = utf8.DecodeRune(text[i:]); size == 1 {
+			r, size = utf8.DecodeRune(text[i:])
+			if size == 1 {
 				dst = append(dst, c)
 			} else {
 				dst = utf8.AppendRune(dst, unicode.ToLower(unicode.ToUpper(r)))
