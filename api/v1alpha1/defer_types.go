@@ -44,12 +44,3 @@ const (
 
 // BackoffExponential doubles the interval after each attempt.
 const BackoffExponential = "Exponential"
-
-// Backlog counts the deferred requests that are stored.
-type Backlog struct {
-	// Pending are yet to be delivered.
-	Pending int64 `json:"pending,omitempty"`
-
-	// Failed have used all their attempts.
-	Failed int64 `json:"failed,omitempty"`
-}

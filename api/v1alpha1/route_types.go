@@ -165,6 +165,7 @@ type Limit struct {
 type Override struct {
 	// When maps sources to values, such as jwt.plan: [pro]. Each source must have one of its
 	// values. The source ip takes CIDRs, and sha256:HEX stands for a secret value.
+	// A path or host is compared whole, with no wildcard.
 	// +kubebuilder:validation:MinProperties=1
 	// +kubebuilder:validation:MaxProperties=4
 	When map[string]Values `json:"when"`

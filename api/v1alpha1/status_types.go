@@ -21,6 +21,15 @@ type RateLimitPolicyStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 }
 
+// Backlog counts the deferred requests that are stored.
+type Backlog struct {
+	// Pending are yet to be delivered.
+	Pending int64 `json:"pending,omitempty"`
+
+	// Failed have used all their attempts.
+	Failed int64 `json:"failed,omitempty"`
+}
+
 // The types of condition.
 const (
 	ConditionAccepted = "Accepted"

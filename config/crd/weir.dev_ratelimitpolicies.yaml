@@ -481,6 +481,7 @@ spec:
                                   description: |-
                                     When maps sources to values, such as jwt.plan: [pro]. Each source must have one of its
                                     values. The source ip takes CIDRs, and sha256:HEX stands for a secret value.
+                                    A path or host is compared whole, with no wildcard.
                                   maxProperties: 4
                                   minProperties: 1
                                   type: object
