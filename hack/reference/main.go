@@ -70,9 +70,6 @@ func section(path string, object apiextensions.JSONSchemaProps) string {
 		if field.MaxItems != nil {
 			kind = append(kind, fmt.Sprintf("at most %d", *field.MaxItems))
 		}
-		if field.Default != nil {
-			kind = append(kind, fmt.Sprintf("default `%s`", field.Default.Raw))
-		}
 		if slices.Contains(object.Required, name) {
 			kind = append(kind, "required")
 		}
@@ -87,10 +84,11 @@ func section(path string, object apiextensions.JSONSchemaProps) string {
 
 // strict has an editor mark a misspelt field, as kubectl would.
 func strict(schema apiextensions.JSONSchemaProps) apiextensions.JSONSchemaProps {
-	schema.XValidations = nil
+	if len(schema.Properties) > 0 {
+		schema.AdditionalProperties = &apiextensions.JSONSchemaPropsOrBool{Allows: false}
+	}
 	for name, field := range schema.Properties {
 		schema.Properties[name] = strict(field)
-		schema.AdditionalProperties = &apiextensions.JSONSchemaPropsOrBool{Allows: false}
 	}
 	if schema.Items != nil {
 		*schema.Items.Schema = strict(*schema.Items.Schema)

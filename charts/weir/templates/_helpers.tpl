@@ -56,11 +56,16 @@ tolerations:
 priorityClassName: {{ quote . }}
 {{- end }}
 {{- with .Values.imagePullSecrets }}
+{{ include "weir.pullSecrets" . }}
+{{- end }}
+{{- end }}
+
+{{/* A pod's imagePullSecrets, given their names. */}}
+{{- define "weir.pullSecrets" -}}
 imagePullSecrets:
   {{- range . }}
   - name: {{ quote . }}
   {{- end }}
-{{- end }}
 {{- end }}
 
 {{- define "weir.unprivileged" -}}

@@ -25,10 +25,7 @@ spec:
       nodeSelector: {kubernetes.io/os: linux}
       tolerations: [{operator: Exists}]
       {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ quote . }}
-        {{- end }}
+      {{- include "weir.pullSecrets" . | nindent 6 }}
       {{- end }}
       containers:
         - name: node-agent
