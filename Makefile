@@ -21,7 +21,7 @@ CONTROLLER_GEN := $(TOOL_CACHE)/$(CONTROLLER_GEN_VERSION)/controller-gen
 GOLANGCI_LINT := $(TOOL_CACHE)/$(GOLANGCI_LINT_VERSION)/golangci-lint
 WITH_TOOLS = PATH="$(or $(K8S_BIN),$(CURDIR)/.tools/bin):$$PATH:/usr/sbin"
 
-.PHONY: help build run test test-integration e2e scale bench-cluster soak demo demo-down bench setup generate lint image-programs image push dist clean
+.PHONY: help build run test test-integration e2e scale soak demo demo-down bench setup generate lint image-programs image push dist clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-18s%s\n", $$1, $$2}' Makefile
@@ -45,9 +45,6 @@ e2e: setup ## Run the cluster tests on a throwaway local cluster (root)
 scale: setup ## Measure 1,000 policies and 5,000 simulated sidecars on a throwaway local cluster (root)
 	$(WITH_TOOLS) hack/e2e -test.run AtScale -scale-policies 1000
 
-bench-cluster: setup ## Time requests to a pod with and without Weir on a throwaway local cluster (root)
-	$(WITH_TOOLS) hack/e2e -test.run '^$$' -test.bench RealPath -test.benchtime 1x
-
 soak: setup ## Run each fault ten times with a new seed, then the sidecar's memory test for 20 minutes
 	$(WITH_TOOLS) go test -tags integration -count=1 -v -timeout 1h ./test/faults -seed $$(date +%s) -rounds 10 -soak 20m -keys 10000000
 
@@ -57,7 +54,7 @@ demo: setup ## Start a local cluster with a limited app, and leave it running (r
 demo-down: ## Delete the demo cluster
 	hack/demo down
 
-bench: setup build ## Race Weir against other limiters
+bench: setup build ## Race Weir against other limiters, and time its other paths; ARGS may name some (root)
 	$(WITH_TOOLS) bench/run $(ARGS)
 
 setup: ## Install what the cluster, the integration tests and the race need

@@ -53,7 +53,7 @@ func killSandbox(t *testing.T, pod *corev1.Pod) {
 // withNodePrograms has the pod's first container run a shell script, with this machine's /usr and the given programs.
 func withNodePrograms(spec *corev1.PodSpec, script string, programs ...string) {
 	container := &spec.Containers[0]
-	container.Image, container.Command = "lab.local/busybox:1", []string{"sh", "-ec", "PATH=$PATH:/usr/bin:/usr/sbin; cd /tmp\n" + script}
+	container.Image, container.Command = "localhost/busybox:1", []string{"sh", "-ec", "PATH=$PATH:/usr/bin:/usr/sbin; cd /tmp\n" + script}
 	spec.TerminationGracePeriodSeconds = new(int64(1)) // A shell as the first process ignores SIGTERM.
 	for i, path := range append(programs, "/usr", "/lib", "/lib64") {
 		name := fmt.Sprint("node-", i)

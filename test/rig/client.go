@@ -2,7 +2,6 @@ package rig
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -53,12 +52,6 @@ func NewClient(t testing.TB, protocol Protocol, address string) *Client {
 	}
 	t.Cleanup(transport.CloseIdleConnections)
 	return &Client{HTTP: &http.Client{Transport: transport, Timeout: 2 * Patience}, URL: "http://" + address, t: t}
-}
-
-// From makes the client call from another loopback address. Only Linux has more than one.
-func (c *Client) From(ip string) *Client {
-	c.HTTP.Transport.(*http.Transport).DialContext = (&net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(ip)}}).DialContext
-	return c
 }
 
 // Get sends a GET with headers such as "X-Key: a".
