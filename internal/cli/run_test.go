@@ -104,3 +104,10 @@ func TestRunSaysWhyItCannotStart(t *testing.T) {
 		}
 	}
 }
+
+func TestNoRefusalIsPromisedOnARouteThatDefers(t *testing.T) {
+	t.Parallel()
+	if greeting := start(t, sample("absorb-bursts")).greeting; strings.Contains(greeting, "To get a 429") {
+		t.Errorf("a request over this limit gets 202, but the greeting is:\n%s", greeting)
+	}
+}

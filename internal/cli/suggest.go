@@ -23,6 +23,9 @@ func suggest(service *snapshot.Service, address string, echoApp bool) string {
 	text, fewest := fmt.Sprintf("Try it:\n\n  curl -i %s\n", shellWord("http://"+address+"/")), int64(mostTries+1)
 	for _, policy := range service.Policies {
 		for _, route := range policy.Routes {
+			if route.Defer != nil {
+				continue // What is over its limits gets 202.
+			}
 			for _, limit := range route.Limits {
 				if tries := limit.Burst/limit.Cost + 1; tries < fewest && reachedInTurn(&limit, echoApp) {
 					fewest = tries
