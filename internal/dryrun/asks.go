@@ -3,13 +3,12 @@
 package dryrun
 
 import (
-	"encoding/base64"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/sidecar/decide/token"
 	"weir.dev/weir/sidecar/match"
 )
 
@@ -65,14 +64,6 @@ func (f Facts) Caller(addr netip.Addr) wire.Caller {
 }
 
 // Claims implements match.Facts.
-func (Facts) Claims(_ *snapshot.JWT, token []byte) string {
-	parts := strings.Split(string(token), ".")
-	if len(parts) != 3 {
-		return ""
-	}
-	claims, err := base64.RawURLEncoding.DecodeString(parts[1])
-	if err != nil {
-		return ""
-	}
-	return string(claims)
+func (Facts) Claims(_ *snapshot.JWT, bearer []byte) string {
+	return string(token.Unverified(string(bearer)))
 }

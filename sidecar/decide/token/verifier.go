@@ -3,6 +3,7 @@
 package token
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
@@ -71,19 +72,18 @@ func (v *Verifier) Use(checks []*snapshot.JWT) {
 	defer v.mu.Unlock()
 	next := map[*snapshot.JWT]*issuer{}
 	for _, check := range checks {
-		if next[check] = same(check, next); next[check] == nil {
-			next[check] = same(check, v.issuers)
+		from := cmp.Or(same(check, next), same(check, v.issuers))
+		if from == nil {
+			from = &issuer{check, newKeySource(check, v.log)}
 		}
-		if next[check] == nil {
-			next[check] = &issuer{check, newKeySource(check, v.log)}
-		}
+		next[check] = from
 	}
 	v.issuers, v.former = next, v.issuers
 }
 
 func same(check *snapshot.JWT, issuers map[*snapshot.JWT]*issuer) *issuer {
 	for _, known := range issuers {
-		if known != nil && reflect.DeepEqual(known.JWT, check) {
+		if reflect.DeepEqual(known.JWT, check) {
 			return known
 		}
 	}
@@ -116,7 +116,12 @@ func (v *Verifier) Claims(check *snapshot.JWT, token []byte) string {
 	if payload, key.keys = from.open(string(token)); payload == nil {
 		return ""
 	}
-	var claims jwt.Claims
+	var claims struct {
+		jwt.Claims
+		// Some issuers write these as numbers, for which the library would reject the token. Neither is checked.
+		Subject json.RawMessage `json:"sub"`
+		ID      json.RawMessage `json:"jti"`
+	}
 	expected := jwt.Expected{Issuer: from.Issuer, AnyAudience: from.Audiences, Time: now}
 	if json.Unmarshal(payload, &claims) != nil || claims.ValidateWithLeeway(expected, leeway) != nil {
 		return ""
@@ -132,15 +137,7 @@ func (v *Verifier) Claims(check *snapshot.JWT, token []byte) string {
 // open returns the payload of a token with a good signature, and the set whose key made it.
 func (from *issuer) open(token string) ([]byte, *jose.JSONWebKeySet) {
 	if from.VerifiedUpstream {
-		parts := strings.SplitN(token, ".", 4)
-		if len(parts) != 3 {
-			return nil, nil
-		}
-		payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
-		if err != nil {
-			return nil, nil
-		}
-		return payload, from.keys.current(time.Now())
+		return Unverified(token), from.keys.current(time.Now())
 	}
 	signed, err := jose.ParseSignedCompact(token, algorithms)
 	if err != nil {
@@ -156,6 +153,19 @@ func (from *issuer) open(token string) ([]byte, *jose.JSONWebKeySet) {
 		}
 	}
 	return nil, nil
+}
+
+// Unverified returns the payload of a token whoever signed it, or nil if it is malformed.
+func Unverified(token string) []byte {
+	parts := strings.SplitN(token, ".", 4)
+	if len(parts) != 3 {
+		return nil
+	}
+	payload, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(parts[1], "="))
+	if err != nil {
+		return nil
+	}
+	return payload
 }
 
 func (v *Verifier) remember(key knownKey, token knownToken) {

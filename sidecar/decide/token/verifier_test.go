@@ -143,3 +143,13 @@ func TestRememberedTokensAreBounded(t *testing.T) {
 		t.Errorf("%d tokens of 10 kB are remembered", len(v.known))
 	}
 }
+
+func TestSubjectAndIDMayBeNumbers(t *testing.T) {
+	const numbered = `{"iss":"us","aud":"shop","sub":42,"jti":7}`
+	issuer := newSigner("1", 'a')
+	for _, check := range []*snapshot.JWT{{VerifiedUpstream: true}, {Issuer: "us", Audiences: []string{"shop"}, JWKS: issuer.keySet()}} {
+		if got := verifierOf(check).Claims(check, issuer.sign(numbered)); got != numbered {
+			t.Errorf("with verifiedUpstream %t, the claims are %q", check.VerifiedUpstream, got)
+		}
+	}
+}
