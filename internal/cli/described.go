@@ -28,7 +28,7 @@ type described struct {
 // matched is what a described request meets.
 type matched struct {
 	routes []*match.Route
-	asks   []dryrun.Ask
+	asks   []match.Ask
 	// clients has the client's address, as each policy reads it.
 	clients  map[string]netip.Addr
 	disabled bool
@@ -126,7 +126,7 @@ func (d *described) matchLive(ctx context.Context, c *cluster, target string) (*
 }
 
 // needAddress fails if a limit's key depends on an address that the user has not given.
-func (d *described) needAddress(asks []dryrun.Ask) error {
+func (d *described) needAddress(asks []match.Ask) error {
 	for _, ask := range asks {
 		if ask.Limit.PerClient && d.ip == "" {
 			return fmt.Errorf("limit %s counts each client apart: say which with --ip ADDRESS ('weir top' shows the busiest)", ask.Limit.Name)
@@ -136,9 +136,9 @@ func (d *described) needAddress(asks []dryrun.Ask) error {
 }
 
 // stored reports whether the ask has a counter in Redis.
-func stored(ask dryrun.Ask) bool { return ask.Uncountable == nil && !ask.Limit.PerPod }
+func stored(ask match.Ask) bool { return ask.Uncountable == nil && !ask.Limit.PerPod }
 
-func countersOf(asks []dryrun.Ask) (counters []oncall.Counter) {
+func countersOf(asks []match.Ask) (counters []oncall.Counter) {
 	for _, ask := range asks {
 		if stored(ask) {
 			counters = append(counters, oncall.Counter{Limit: ask.Limit.ID, Key: ask.Key.Hash, Tier: ask.Key.Tier})

@@ -14,6 +14,7 @@ import (
 	"weir.dev/weir/internal/policyfile"
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/sidecar/match"
 )
 
 type explanation struct {
@@ -132,7 +133,7 @@ func explain(m *matched, answers []wire.Answer) explanation {
 	return result
 }
 
-func explainLimit(ask dryrun.Ask, answer *wire.Answer) explainedLimit {
+func explainLimit(ask match.Ask, answer *wire.Answer) explainedLimit {
 	quota := ask.Limit.Tier(ask.Key.Tier)
 	limit := explainedLimit{
 		Policy: ask.Route.Policy.Name, Limit: ask.Limit.Name, Key: ask.Key.Describe(ask.Limit),

@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"weir.dev/weir/internal/dryrun"
 	"weir.dev/weir/internal/oncall"
 	"weir.dev/weir/internal/snapshot"
+	"weir.dev/weir/sidecar/match"
 )
 
 type cleared struct {
@@ -40,7 +40,7 @@ A counter that other clients share is cleared only if --limit names it.`,
 		if err != nil {
 			return err
 		}
-		asks := slices.DeleteFunc(m.asks, func(ask dryrun.Ask) bool {
+		asks := slices.DeleteFunc(m.asks, func(ask match.Ask) bool {
 			if only != "" {
 				return !stored(ask) || ask.Limit.Name != only
 			}
@@ -67,7 +67,7 @@ A counter that other clients share is cleared only if --limit names it.`,
 }
 
 // shared reports whether nothing in the ask's key tells one client from another.
-func shared(ask dryrun.Ask) bool {
+func shared(ask match.Ask) bool {
 	personal := func(source snapshot.Source) bool {
 		return source.Kind != snapshot.SourcePath && source.Kind != snapshot.SourceMethod && source.Kind != snapshot.SourceHost
 	}

@@ -1,5 +1,5 @@
 // Package dryrun works out what Weir would do with requests that were never sent: one that a
-// person describes, or those of an access log. It uses the sidecar's matcher and the store's script.
+// person describes, or those of an access log. It uses the sidecar's rules and the store's script.
 package dryrun
 
 import (
@@ -12,27 +12,11 @@ import (
 	"weir.dev/weir/sidecar/match"
 )
 
-// Ask is one key of one limit that a request meets.
-type Ask struct {
-	Route *match.Route
-	Limit *snapshot.Limit
-	Key   match.Key
-	// Uncountable is why the limit refuses the request without counting it.
-	Uncountable error
-}
-
 // Gather appends what the routes that a request matched ask of it.
-func Gather(asks []Ask, routes []*match.Route, request *match.Request, facts match.Facts) []Ask {
+func Gather(asks []match.Ask, routes []*match.Route, request *match.Request, facts match.Facts) []match.Ask {
 	for _, route := range routes {
-		for i := range route.Limits {
-			limit := &route.Limits[i]
-			keys, err := request.Keys(route, limit, facts)
-			if err != nil {
-				asks = append(asks, Ask{Route: route, Limit: limit, Uncountable: err})
-			}
-			for _, key := range keys {
-				asks = append(asks, Ask{Route: route, Limit: limit, Key: key})
-			}
+		for _, ask := range request.Asks(route, len(asks), facts) {
+			asks = append(asks, ask)
 		}
 	}
 	return asks

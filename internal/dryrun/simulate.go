@@ -18,7 +18,9 @@ import (
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/limiterd/store"
+	"weir.dev/weir/sidecar/decide"
 	"weir.dev/weir/sidecar/match"
+	"weir.dev/weir/sidecar/quota"
 )
 
 const (
@@ -45,10 +47,10 @@ type simulation struct {
 	now     time.Time
 
 	request match.Request
-	asks    []Ask
+	asks    []match.Ask
 	// batch has the requests of one instant, and charged the ask behind each of its charges.
 	batch   wire.Batch
-	charged []Ask
+	charged []match.Ask
 }
 
 type clientKey struct {
@@ -109,15 +111,17 @@ func (s *simulation) adaptLimits() map[uint64]*snapshot.Limit {
 			s.note(route.Policy.Name + ": proxies are trusted by CIDR only, as a log does not name namespaces")
 		}
 		for _, limit := range route.Limits {
-			switch {
-			case limit.Algorithm == snapshot.Concurrency:
+			if limit.Algorithm == snapshot.Concurrency {
 				s.note(limit.Name + ": left out, as a log does not say which requests overlapped")
 				continue
-			case limit.PerPod:
+			}
+			if limit.PerPod {
 				s.note(limit.Name + ": counted as if one pod had served the whole log")
-			case limit.CostFrom.Kind != "":
+			}
+			if limit.CostFrom.Kind != "" {
 				s.note(limit.Name + ": charged its fixed cost, as a log has no responses")
-			case limit.MaxDelay > 0 && limit.Algorithm != snapshot.TokenBucket:
+			}
+			if limit.MaxDelay > 0 && limit.Algorithm != snapshot.TokenBucket {
 				s.note(limit.Name + ": requests that maxDelay would hold count as refused")
 			}
 			limit.PerPod, limit.Shadow, limit.CountOnly, limit.CostFrom = false, false, nil, snapshot.Source{}
@@ -148,8 +152,8 @@ func (s *simulation) add(entry *accesslog.Entry) error {
 	if len(routes) == 0 {
 		s.Unmatched++
 	}
-	s.asks = slices.DeleteFunc(Gather(s.asks[:0], routes, r, Facts{}), func(ask Ask) bool { return s.limits[ask.Limit.ID] == nil })
-	if i := slices.IndexFunc(s.asks, func(ask Ask) bool { return ask.Uncountable != nil }); i >= 0 {
+	s.asks = slices.DeleteFunc(Gather(s.asks[:0], routes, r, Facts{}), func(ask match.Ask) bool { return s.limits[ask.Limit.ID] == nil })
+	if i := slices.IndexFunc(s.asks, func(ask match.Ask) bool { return ask.Uncountable != nil }); i >= 0 {
 		s.note(s.asks[i].Limit.Name + ": refused where " + s.asks[i].Uncountable.Error())
 		s.limits[s.asks[i].Limit.ID].Refused++
 		s.conclude(true)
@@ -161,27 +165,29 @@ func (s *simulation) add(entry *accesslog.Entry) error {
 	return nil
 }
 
-// charge adds the asks to the batch. Of those that name one counter, the dearest spends.
+// charge adds the request's asks to the batch. What countOnly would refund is only checked.
 func (s *simulation) charge(status int) {
-	slices.SortStableFunc(s.asks, func(a, b Ask) int { return cmp.Compare(b.Limit.Cost, a.Limit.Cost) })
-	for i, ask := range s.asks {
-		charge := wire.Charge{Limit: ask.Limit.ID, Key: ask.Key.Hash, Amount: ask.Limit.Cost, Tier: ask.Key.Tier}
-		twin := slices.ContainsFunc(s.asks[:i], func(a Ask) bool { return a.Limit.Counter == ask.Limit.Counter && a.Key.Hash == ask.Key.Hash })
-		if twin || (status != 0 && !counts(ask.Limit, status)) {
-			charge.Flags |= wire.CheckOnly
+	ticket := quota.Ticket{MayDelay: true}
+	for _, ask := range s.asks {
+		ticket.Asks = append(ticket.Asks, quota.Ask{Limit: &quota.Limit{Limit: ask.Limit}, Key: ask.Key.Hash, Tier: ask.Key.Tier, NoBan: ask.Key.Missing})
+	}
+	ticket.Prepare()
+	s.batch.Charges = ticket.AppendCharges(s.batch.Charges)
+
+	// A log has no gRPC codes, so any line may have had a listed one.
+	outcome := decide.Outcome{Status: status, GRPC: true, Code: decide.Unknown}
+	for _, ask := range s.asks {
+		if counted, _ := outcome.Counts(ask.Limit.CountOnly); !counted {
+			s.batch.Charges[len(s.charged)].Flags |= wire.CheckOnly
 		}
 		if ask.Key.Missing {
-			charge.Flags |= wire.NoBan
 			s.note(ask.Limit.Name + ": lines that lack a value it counts by share one counter")
-		}
-		if i == len(s.asks)-1 {
-			charge.Flags |= wire.Last
 		}
 		// The values lie in the request's memory, which the next one reuses.
 		for v, value := range ask.Key.Values {
 			ask.Key.Values[v] = bytes.Clone(value)
 		}
-		s.batch.Charges, s.charged = append(s.batch.Charges, charge), append(s.charged, ask)
+		s.charged = append(s.charged, ask)
 	}
 }
 
@@ -204,7 +210,7 @@ func (s *simulation) flush() error {
 	return nil
 }
 
-func (s *simulation) tally(asks []Ask, answers []wire.Answer) {
+func (s *simulation) tally(asks []match.Ask, answers []wire.Answer) {
 	refuses := func(answer wire.Answer) bool { return answer.Code != wire.Fits && answer.Code != wire.Crowded }
 	refused := slices.ContainsFunc(answers, refuses)
 	for i, answer := range answers {
@@ -246,11 +252,4 @@ func (s *simulation) finish() (*Report, error) {
 		s.note("so many clients were refused that the count of each is a lower bound")
 	}
 	return &s.Report, err
-}
-
-// counts reports whether a response keeps its charge. A log has no gRPC codes, so those might always match.
-func counts(limit *snapshot.Limit, status int) bool {
-	return len(limit.CountOnly) == 0 || slices.ContainsFunc(limit.CountOnly, func(s snapshot.Status) bool {
-		return s.GRPC || s.Covers(status)
-	})
 }

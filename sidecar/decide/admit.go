@@ -60,32 +60,31 @@ func (e *Exchange) gather(rt *route, framing Framing) bool {
 	if rt.readsBody && !e.loadBody(rt, framing) {
 		return false
 	}
-	for i := range rt.limits {
+	for i, ask := range e.Asks(rt.Route, len(e.limits), &e.decider.facts) {
 		lim := &rt.limits[i]
-		keys, err := e.Keys(rt.Route, lim.Limit.Limit, &e.decider.facts)
-		if len(e.limits)+len(keys) > wire.MaxCharges {
-			keys, err = nil, match.ErrTooManyValues
+		if ask.Uncountable == nil {
+			e.addAsk(lim, &ask.Key)
+			continue
 		}
-		if err != nil {
-			if lim.tally.refuse(e.decider.log, lim.Shadow, wire.Key{}); lim.Shadow {
-				continue
-			}
-			e.refuseUncountable(lim, err)
+		lim.tally.refuse(e.decider.log, lim.Shadow, wire.Key{})
+		if !lim.Shadow {
+			e.refuseUncountable(lim, ask.Uncountable)
 			return false
-		}
-		for k := range keys {
-			key := &keys[k]
-			// A pod behind two Services of one policy has its routes twice.
-			if !slices.ContainsFunc(e.ticket.Asks, func(ask quota.Ask) bool { return ask.Limit.ID == lim.ID && ask.Key == key.Hash }) {
-				e.ticket.Asks = append(e.ticket.Asks, quota.Ask{Limit: &lim.Limit, Key: key.Hash, Tier: key.Tier, Missing: key.Missing})
-				e.limits = append(e.limits, lim)
-				if sampler := e.decider.sampler.Load(); sampler != nil {
-					sampler.see(lim, key)
-				}
-			}
 		}
 	}
 	return true
+}
+
+func (e *Exchange) addAsk(lim *limit, key *match.Key) {
+	// A pod behind two Services of one policy has its routes twice.
+	if slices.ContainsFunc(e.ticket.Asks, func(ask quota.Ask) bool { return ask.Limit.ID == lim.ID && ask.Key == key.Hash }) {
+		return
+	}
+	e.ticket.Asks = append(e.ticket.Asks, quota.Ask{Limit: &lim.Limit, Key: key.Hash, Tier: key.Tier, NoBan: key.Missing})
+	e.limits = append(e.limits, lim)
+	if sampler := e.decider.sampler.Load(); sampler != nil {
+		sampler.see(lim, key)
+	}
 }
 
 func (e *Exchange) refuseUncountable(lim *limit, cause error) {

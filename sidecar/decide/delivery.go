@@ -58,7 +58,7 @@ func (e *Exchange) AdmitStored(port uint16, body []byte) Turn {
 		return Turn{}
 	}
 	for i := range e.ticket.Asks {
-		e.ticket.Asks[i].Missing = true // Such a counter is never banned.
+		e.ticket.Asks[i].NoBan = true
 	}
 	e.ticket.MayDelay = false
 	if e.decider.quota.Take(&e.ticket); e.ticket.Outdated {

@@ -10,14 +10,9 @@ import (
 	"weir.dev/weir/sidecar/quota"
 )
 
-// unknown stands for a figure or a code that has not come.
-const unknown = -1
-
 // tab is what is known of a response whose charges are still open.
 type tab struct {
-	status   int
-	grpc     bool
-	grpcCode int
+	Outcome
 	// figures has the cost that the response states, for each ask.
 	figures []int64
 	// paths are the fields to find in the body.
@@ -33,7 +28,7 @@ func (e *Exchange) openTab() {
 			continue
 		}
 		if e.tab == nil {
-			e.tab = &tab{grpcCode: unknown, figures: slices.Repeat([]int64{unknown}, len(e.ticket.Asks))}
+			e.tab = &tab{Outcome: Outcome{Code: Unknown}, figures: slices.Repeat([]int64{Unknown}, len(e.ticket.Asks))}
 		}
 		if from := ask.Limit.CostFrom; from.Kind == snapshot.SourceBody {
 			e.tab.paths, enforced = append(e.tab.paths, from.Name), enforced || !ask.Limit.Shadow
@@ -76,7 +71,7 @@ func (e *Exchange) Respond(status int, fields []match.Field) {
 		return
 	}
 	contentType := match.Value(fields, "content-type")
-	e.tab.status, e.tab.grpc = status, isGRPC(contentType)
+	e.tab.Status, e.tab.GRPC = status, isGRPC(contentType)
 	if len(e.tab.paths) > 0 {
 		gzipped := isGzip(match.Value(fields, "content-encoding"))
 		if !gzipped || e.paid > 0 || e.pay(usage.GzipPrice) {
@@ -103,7 +98,7 @@ func (e *Exchange) Trail(fields []match.Field) {
 		return
 	}
 	if code, err := strconv.Atoi(string(match.Value(fields, "grpc-status"))); err == nil {
-		e.tab.grpcCode = code
+		e.tab.Code = code
 	}
 	for i, lim := range e.limits {
 		if lim.CostFrom.Kind == snapshot.SourceHeader {
@@ -149,31 +144,13 @@ func (t *tab) owed(ask *quota.Ask, figure int64) (amount int64, certain bool) {
 	if ask.Limit.Algorithm == snapshot.Concurrency {
 		return 0, false
 	}
-	counted, certain := t.counts(ask.Limit.CountOnly)
+	counted, certain := t.Counts(ask.Limit.CountOnly)
 	switch {
 	case !counted:
 		return 0, true
-	case figure != unknown:
+	case figure != Unknown:
 		return figure, certain
 	default:
 		return ask.Cost(), certain && ask.Limit.CostFrom.Kind == ""
 	}
-}
-
-// counts reports whether the outcome is among those listed. One that is not known yet counts.
-func (t *tab) counts(outcomes []snapshot.Status) (counted, certain bool) {
-	if len(outcomes) == 0 || t.status == 0 {
-		return true, t.status != 0
-	}
-	awaitsCode := false
-	for _, outcome := range outcomes {
-		got := t.status
-		if outcome.GRPC {
-			got, awaitsCode = t.grpcCode, t.grpc && t.grpcCode == unknown
-		}
-		if outcome.Covers(got) {
-			return true, true
-		}
-	}
-	return awaitsCode, !awaitsCode
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"iter"
 	"net/netip"
 	"slices"
 
@@ -39,9 +40,42 @@ const (
 	markMissing
 )
 
-// Keys returns the keys of a request under one limit of a route that it matched. There is
-// none if the request is exempt. They are valid until the next call.
-func (r *Request) Keys(route *Route, limit *snapshot.Limit, facts Facts) ([]Key, error) {
+// Ask is one key of one limit that a request meets.
+type Ask struct {
+	Route *Route
+	Limit *snapshot.Limit
+	Key   Key
+	// Uncountable, if set, is why the limit refuses the request without counting it. There is then no Key.
+	Uncountable error
+}
+
+// Asks yields what a route that the request matched asks of it, each with its limit's place in
+// the route. earlier is how many keys the request has from other routes, as all must fit in one
+// batch. The keys' values are valid until the next Match.
+func (r *Request) Asks(route *Route, earlier int, facts Facts) iter.Seq2[int, Ask] {
+	return func(yield func(int, Ask) bool) {
+		room := max(wire.MaxCharges-earlier, 0)
+		for i := range route.Limits {
+			limit := &route.Limits[i]
+			keys, err := r.keysUnder(route, limit, facts)
+			if len(keys) > room {
+				keys, err = nil, ErrTooManyValues
+			}
+			room -= len(keys)
+			if err != nil && !yield(i, Ask{Route: route, Limit: limit, Uncountable: err}) {
+				return
+			}
+			for _, key := range keys {
+				if !yield(i, Ask{Route: route, Limit: limit, Key: key}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// keysUnder returns no key if the request is exempt from the limit. They are valid until the next call.
+func (r *Request) keysUnder(route *Route, limit *snapshot.Limit, facts Facts) ([]Key, error) {
 	r.keys, r.values = r.keys[:0], r.values[:0]
 	var key Key
 	if limit.PerClient {
@@ -57,6 +91,7 @@ func (r *Request) Keys(route *Route, limit *snapshot.Limit, facts Facts) ([]Key,
 		return nil, ErrTooManyValues
 	}
 	for n := range combinations {
+		// n is read as a number with one digit for each source, which picks its value.
 		for i := range limit.By {
 			key.Values[i], n = lists[i][n%len(lists[i])], n/len(lists[i])
 		}
@@ -68,8 +103,9 @@ func (r *Request) Keys(route *Route, limit *snapshot.Limit, facts Facts) ([]Key,
 	if limit.OnMissing == snapshot.MissingSkip && !unreadable {
 		return nil, nil
 	}
+	limited := r.addKey(&Key{Client: key.Client, Missing: true}, route, limit, facts)
 	// A browser leaves credentials out of a preflight, so one is never refused for their lack.
-	if r.addKey(&Key{Client: key.Client, Missing: true}, route, limit, facts) && limit.OnMissing == snapshot.MissingRefuse && !r.Preflight() {
+	if limited && limit.OnMissing == snapshot.MissingRefuse && !r.Preflight() {
 		return nil, ErrMissingValue
 	}
 	return r.keys, nil

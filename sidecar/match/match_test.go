@@ -113,12 +113,16 @@ func TestPolicyCoversOnlyItsPorts(t *testing.T) {
 	}
 }
 
-func keys(routes *match.Table, r *match.Request) ([]match.Key, error) {
-	matched := routes.Match(r)
-	if len(matched) == 0 {
-		return nil, nil
+func keys(routes *match.Table, r *match.Request) (all []match.Key, err error) {
+	for _, route := range routes.Match(r) {
+		for _, ask := range r.Asks(route, len(all), world{"10.0.0.1": "shop"}) {
+			if ask.Uncountable != nil {
+				return nil, ask.Uncountable
+			}
+			all = append(all, ask.Key)
+		}
 	}
-	return r.Keys(matched[0], &matched[0].Limits[0], world{"10.0.0.1": "shop"})
+	return all, nil
 }
 
 func describe(keys []match.Key, err error) string {
@@ -213,6 +217,20 @@ func TestFirstOverrideWinsAndAddedValuesEarnNothing(t *testing.T) {
 	}
 }
 
+func TestLimitWhoseKeysOverfillABatchCannotCount(t *testing.T) {
+	r := request("/|K: a|K: b")
+	route := table(t, `routes: [{name: r, limits: [{count: 1, period: 1s}, {count: 1, period: 1m, by: [header.K]}]}]`).Match(r)[0]
+	for room, want := range map[int][]error{3: {nil, nil, nil}, 2: {nil, match.ErrTooManyValues}} {
+		var got []error
+		for _, ask := range r.Asks(route, wire.MaxCharges-room, world{}) {
+			got = append(got, ask.Uncountable)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("with room for %d keys, got %v, want %v", room, got, want)
+		}
+	}
+}
+
 // The hashes name stored counters, so they must stay as they are from release to release.
 func TestKeysAreDistinctAndStable(t *testing.T) {
 	routes := table(t, `clientIP: {source: Connection}, routes: [{name: r, limits: [{count: 1, period: 1s, keyType: IP, by: [header.A, header.B]}]}]`)
@@ -265,8 +283,11 @@ func TestPlainRequestAllocatesNothing(t *testing.T) {
 		limits: [{count: 1, period: 1s, keyType: IP, by: [header.K, query.q, cookie.c, param.id]}]}]`)
 	r, facts := request("/api/%41/b?q=a+b|Host: app|K: a|Cookie: c=1"), match.Facts(world{})
 	if n := testing.AllocsPerRun(100, func() {
-		route := routes.Match(r)[0]
-		_, _ = r.Keys(route, &route.Limits[0], facts)
+		for _, ask := range r.Asks(routes.Match(r)[0], 0, facts) {
+			if ask.Uncountable != nil || ask.Key.Missing {
+				t.Fatal("the request is not counted by its values")
+			}
+		}
 	}); n != 0 {
 		t.Errorf("%v allocations", n)
 	}

@@ -71,7 +71,7 @@ func (c *Client) Stats() Stats {
 
 // Take answers the ticket's asks, and spends them all or, if one refuses, none.
 func (c *Client) Take(t *Ticket) {
-	t.prepare()
+	t.Prepare()
 	now := c.now()
 	c.mu.Lock()
 	waits := c.start(t, now)

@@ -137,23 +137,11 @@ func (c *Client) board(frame []byte, next *gatherer) (Stream, []byte) {
 
 func (f *flight) add(t *Ticket) {
 	for i := range t.Asks {
-		ask := &t.Asks[i]
-		if ask.Basis != Unanswered {
-			continue
+		if t.Asks[i].Basis == Unanswered {
+			f.asks = append(f.asks, t.Asks[i])
 		}
-		charge := ask.charge()
-		if ask.twin {
-			charge.Flags |= wire.CheckOnly
-		}
-		if ask.Missing {
-			charge.Flags |= wire.NoBan
-		}
-		if !t.MayDelay && ask.Limit.MaxDelay > 0 && !ask.Limit.Shadow {
-			charge.Flags |= wire.NoDelay
-		}
-		f.asks, f.batch.Charges = append(f.asks, *ask), append(f.batch.Charges, charge)
 	}
-	f.batch.Charges[len(f.batch.Charges)-1].Flags |= wire.Last
+	f.batch.Charges = t.AppendCharges(f.batch.Charges)
 	f.tickets, f.deadline = append(f.tickets, t), max(f.deadline, t.deadline)
 }
 

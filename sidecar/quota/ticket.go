@@ -37,8 +37,8 @@ type Ask struct {
 	Limit *Limit
 	Key   wire.Key
 	Tier  uint8
-	// Missing marks the counter of the requests that lack a value.
-	Missing bool
+	// NoBan keeps bans out of the answer: it neither begins one nor obeys one.
+	NoBan bool
 
 	Basis Basis
 	wire.Answer
@@ -104,8 +104,9 @@ func (t *Ticket) Refused() bool {
 	return false
 }
 
-// prepare clears the answers. Limits that name one counter spend it once, at the highest of their costs.
-func (t *Ticket) prepare() {
+// Prepare clears the answers. Limits that name one counter spend it once, at the highest of their costs.
+// Take begins with it.
+func (t *Ticket) Prepare() {
 	t.Outdated = false
 	for i := range t.Asks {
 		ask := &t.Asks[i]
@@ -117,6 +118,30 @@ func (t *Ticket) prepare() {
 			}
 		}
 	}
+}
+
+// AppendCharges appends the request that the store is sent: one charge for each unanswered ask
+// of a prepared ticket, which must have at least one.
+func (t *Ticket) AppendCharges(charges []wire.Charge) []wire.Charge {
+	for i := range t.Asks {
+		ask := &t.Asks[i]
+		if ask.Basis != Unanswered {
+			continue
+		}
+		charge := ask.charge()
+		if ask.twin {
+			charge.Flags |= wire.CheckOnly
+		}
+		if ask.NoBan {
+			charge.Flags |= wire.NoBan
+		}
+		if !t.MayDelay && ask.Limit.MaxDelay > 0 && !ask.Limit.Shadow {
+			charge.Flags |= wire.NoDelay
+		}
+		charges = append(charges, charge)
+	}
+	charges[len(charges)-1].Flags |= wire.Last
+	return charges
 }
 
 // unanswered counts the asks that need the store, and returns how long the least patient waits.
