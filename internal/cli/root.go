@@ -69,10 +69,3 @@ func takeFiles(command *cobra.Command, paths *[]string) {
 		return nil
 	}
 }
-
-func plural(count int, one, many string) string {
-	if count == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", count, many)
-}

@@ -6,88 +6,11 @@
 package match
 
 import (
-	"bytes"
-	"iter"
 	"net/netip"
 
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
 )
-
-// Field is a header, as it was sent but for the space around its value.
-type Field struct{ Name, Value []byte }
-
-// Is reports whether the field has the name, which is given in lower case.
-func (f *Field) Is(name string) bool { return EqualFold(f.Name, name) }
-
-// resembles is Is for the servers that read - and _ alike.
-func (f *Field) resembles(name string) bool {
-	if len(f.Name) != len(name) {
-		return false
-	}
-	for i, c := range f.Name {
-		if want := name[i]; lower(c) != want && (c != '_' || want != '-') && (c != '-' || want != '_') {
-			return false
-		}
-	}
-	return true
-}
-
-// EqualFold reports whether two ASCII texts differ only in letter case.
-func EqualFold(text []byte, other string) bool {
-	if len(text) != len(other) {
-		return false
-	}
-	for i, c := range text {
-		if lower(c) != lower(other[i]) {
-			return false
-		}
-	}
-	return true
-}
-
-// HasPrefixFold is EqualFold for the start of text.
-func HasPrefixFold(text []byte, prefix string) bool {
-	return len(text) >= len(prefix) && EqualFold(text[:len(prefix)], prefix)
-}
-
-func lower(c byte) byte {
-	if 'A' <= c && c <= 'Z' {
-		return c + 'a' - 'A'
-	}
-	return c
-}
-
-// Value returns the value of the first field of that name that has one.
-func Value(fields []Field, name string) []byte {
-	for i := range fields {
-		if fields[i].Is(name) && len(fields[i].Value) > 0 {
-			return fields[i].Value
-		}
-	}
-	return nil
-}
-
-// AppendFields writes the fields as HTTP/1 does, with the empty line that ends a head.
-func AppendFields(dst []byte, fields []Field) []byte {
-	for _, field := range fields {
-		dst = append(append(append(append(dst, field.Name...), ": "...), field.Value...), "\r\n"...)
-	}
-	return append(dst, "\r\n"...)
-}
-
-// Tokens yields the items of a comma-separated value.
-func Tokens(value []byte) iter.Seq[[]byte] {
-	return func(yield func([]byte) bool) {
-		for rest, more := value, true; more; {
-			var token []byte
-			token, rest, more = bytes.Cut(rest, []byte(","))
-			if !yield(bytes.Trim(token, " \t")) {
-				return
-			}
-		}
-	}
-}
 
 // Facts is what a request does not say of itself.
 type Facts interface {
@@ -152,42 +75,4 @@ func (r *Request) folded(text []byte) []byte {
 	start := len(r.text)
 	r.text = snapshot.AppendFolded(r.text, text)
 	return r.text[start:]
-}
-
-// unescaped decodes %XX, and + if it stands for a space. Like most servers it leaves a stray % as it is.
-func (r *Request) unescaped(text []byte, plusIsSpace bool) []byte {
-	if bytes.IndexByte(text, '%') < 0 && (!plusIsSpace || bytes.IndexByte(text, '+') < 0) {
-		return text
-	}
-	start := len(r.text)
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if escaped, ok := escapeAt(text, i); ok {
-			c, i = escaped, i+2
-		} else if c == '+' && plusIsSpace {
-			c = ' '
-		}
-		r.text = append(r.text, c)
-	}
-	return r.text[start:]
-}
-
-func escapeAt(text []byte, i int) (byte, bool) {
-	if text[i] != '%' || i+2 >= len(text) {
-		return 0, false
-	}
-	high, low := HexDigit(text[i+1]), HexDigit(text[i+2])
-	return byte(high<<4 | low), high >= 0 && low >= 0
-}
-
-// HexDigit returns the value of a hexadecimal digit, or -1.
-func HexDigit(c byte) int {
-	switch c = lower(c); {
-	case '0' <= c && c <= '9':
-		return int(c - '0')
-	case 'a' <= c && c <= 'f':
-		return int(c-'a') + 10
-	default:
-		return -1
-	}
 }

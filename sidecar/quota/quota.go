@@ -152,3 +152,11 @@ func (c *Client) giveBack(t *Ticket) {
 		}
 	}
 }
+
+// signal never waits: one that is not yet taken stands for the next too.
+func signal(channel chan struct{}) {
+	select {
+	case channel <- struct{}{}:
+	default:
+	}
+}

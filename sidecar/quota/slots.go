@@ -124,10 +124,3 @@ func (c *Client) leaveLine(key counter) {
 		delete(c.slots.lines, key)
 	}
 }
-
-func signal(channel chan struct{}) {
-	select {
-	case channel <- struct{}{}:
-	default:
-	}
-}
