@@ -59,12 +59,9 @@ func (e *Entry) Parse(line []byte) error {
 
 func (e *Entry) parseCombined(line string) error {
 	who, rest, opened := strings.Cut(line, "[")
-	if strings.HasPrefix(line, "[") {
-		return errFormat
-	}
 	when, rest, closed := strings.Cut(rest, "]")
 	request, rest, quoted := cutQuoted(rest)
-	if !opened || !closed || !quoted {
+	if who == "" || !opened || !closed || !quoted {
 		return errFormat
 	}
 	// Apache's vhost_combined puts the host first.

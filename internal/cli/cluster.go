@@ -47,8 +47,8 @@ func addClusterFlags(command *cobra.Command) func() (*cluster, error) {
 	}
 }
 
-// ask sends a verb to limiterd, and returns the output of each replica that the verb goes to.
-func ask[In, Out any](ctx context.Context, c *cluster, verb oncall.Verb[In, Out], in In) ([]Out, error) {
+// callVerb sends a verb to limiterd, and returns the output of each replica that the verb goes to.
+func callVerb[In, Out any](ctx context.Context, c *cluster, verb oncall.Verb[In, Out], in In) ([]Out, error) {
 	input, err := json.Marshal(in)
 	if err != nil {
 		return nil, err
@@ -87,8 +87,8 @@ func ask[In, Out any](ctx context.Context, c *cluster, verb oncall.Verb[In, Out]
 }
 
 // list returns the objects of a namespace, or of all if it is empty.
-func list[T any](ctx context.Context, c *cluster, resource schema.GroupVersionResource, namespace, selector string) ([]T, error) {
-	found, err := c.api.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
+func list[T any](ctx context.Context, c *cluster, resource schema.GroupVersionResource, namespace string) ([]T, error) {
+	found, err := c.api.Resource(resource).Namespace(namespace).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("cannot list %s: %w", resource.Resource, err)
 	}

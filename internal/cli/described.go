@@ -45,11 +45,11 @@ func (d *described) addFlags(command *cobra.Command) {
 	command.Args, command.ValidArgsFunction = cobra.ExactArgs(1), cobra.NoFileCompletions
 }
 
-func (d *described) request(target string) (*match.Request, error) {
-	if !strings.HasPrefix(target, "/") && !strings.Contains(target, "://") {
-		return nil, fmt.Errorf("%q is neither a path such as /login nor a URL", target)
+func (d *described) request(path string) (*match.Request, error) {
+	if !strings.HasPrefix(path, "/") && !strings.Contains(path, "://") {
+		return nil, fmt.Errorf("%q is neither a path such as /login nor a URL", path)
 	}
-	r := &match.Request{Method: []byte("GET"), Target: []byte(target), Body: []byte(d.body)}
+	r := &match.Request{Method: []byte("GET"), Target: []byte(path), Body: []byte(d.body)}
 	if d.method != "" {
 		r.Method = []byte(strings.ToUpper(d.method))
 	} else if d.body != "" {
@@ -67,6 +67,7 @@ func (d *described) request(target string) (*match.Request, error) {
 		if !json.Valid([]byte(d.claims)) {
 			return nil, errors.New(`--claims takes JSON, such as '{"sub": "42"}'`)
 		}
+		// e30 is {} in base64, for a header and a signature that nothing reads.
 		headers = append(headers, "Authorization: Bearer e30."+base64.RawURLEncoding.EncodeToString([]byte(d.claims))+".e30")
 	}
 	for _, header := range headers {
@@ -79,8 +80,8 @@ func (d *described) request(target string) (*match.Request, error) {
 	return r, nil
 }
 
-func (d *described) match(target string, services []snapshot.Service, facts dryrun.Facts) (*matched, error) {
-	request, err := d.request(target)
+func (d *described) match(path string, services []snapshot.Service, facts dryrun.Facts) (*matched, error) {
+	request, err := d.request(path)
 	if err != nil {
 		return nil, err
 	}
@@ -99,8 +100,8 @@ func (d *described) match(target string, services []snapshot.Service, facts dryr
 }
 
 // matchLive matches against the snapshots that limiterd has in force.
-func (d *described) matchLive(ctx context.Context, c *cluster, target string) (*matched, error) {
-	rules, err := ask(ctx, c, oncall.Rules, struct{}{})
+func (d *described) matchLive(ctx context.Context, c *cluster, path string) (*matched, error) {
+	rules, err := callVerb(ctx, c, oncall.Rules, struct{}{})
 	if err != nil {
 		return nil, err
 	}
@@ -108,11 +109,11 @@ func (d *described) matchLive(ctx context.Context, c *cluster, target string) (*
 		return nil, fmt.Errorf("no policy is in force in namespace %s: name another with -n, or see 'weir status'", c.namespace)
 	}
 	var lookupErr error
-	callers := map[netip.Addr]wire.Caller{{}: {}}
-	m, err := d.match(target, rules[0].Services, dryrun.Facts{Lookup: func(addr netip.Addr) wire.Caller {
+	callers := map[netip.Addr]wire.Caller{{}: {}} // With no --ip there is nobody to ask about.
+	m, err := d.match(path, rules[0].Services, dryrun.Facts{Lookup: func(addr netip.Addr) wire.Caller {
 		if _, known := callers[addr]; !known && lookupErr == nil {
 			var found []wire.Caller
-			if found, lookupErr = ask(ctx, c, oncall.Caller, addr); lookupErr == nil {
+			if found, lookupErr = callVerb(ctx, c, oncall.Caller, addr); lookupErr == nil {
 				callers[addr] = found[0]
 			}
 		}

@@ -35,15 +35,15 @@ var checkups = []checkup{
 		return err
 	}, "check --context and -n, that you hold the view role there, and that the chart is installed"},
 	{"the operator answers", true, func(ctx context.Context, c *cluster) error {
-		_, err := ask(ctx, c, oncall.Image, struct{}{})
+		_, err := callVerb(ctx, c, oncall.Image, struct{}{})
 		return err
 	}, "see '" + weirPods + "', and let the API server reach the operator's port 9443"},
 	{"limiterd answers", true, func(ctx context.Context, c *cluster) error {
-		_, err := ask(ctx, c, oncall.Health, struct{}{})
+		_, err := callVerb(ctx, c, oncall.Health, struct{}{})
 		return err
 	}, "see '" + weirPods + "', and let the operator reach limiterd's port 7444"},
 	{"Redis takes writes", false, func(ctx context.Context, c *cluster) error {
-		replicas, err := ask(ctx, c, oncall.Health, struct{}{})
+		replicas, err := callVerb(ctx, c, oncall.Health, struct{}{})
 		if slices.ContainsFunc(replicas, func(r oncall.Replica) bool { return r.StoreFailing }) {
 			return errors.New("limits are degraded to their failure modes")
 		}

@@ -70,24 +70,24 @@ func explainCommand() *cobra.Command {
 	return command
 }
 
-func explainFiles(request *described, target string, paths []string) (explanation, error) {
-	set, err := policyfile.Load(paths)
+func explainFiles(request *described, path string, files []string) (explanation, error) {
+	set, err := policyfile.Load(files)
 	if err != nil {
 		return explanation{}, err
 	}
-	m, err := request.match(target, set.Services, dryrun.Facts{})
+	m, err := request.match(path, set.Services, dryrun.Facts{})
 	if err != nil {
 		return explanation{}, err
 	}
 	return explain(m, nil), request.needAddress(m.asks)
 }
 
-func explainLive(ctx context.Context, request *described, target string, connect func() (*cluster, error)) (explanation, error) {
+func explainLive(ctx context.Context, request *described, path string, connect func() (*cluster, error)) (explanation, error) {
 	c, err := connect()
 	if err != nil {
 		return explanation{}, err
 	}
-	m, err := request.matchLive(ctx, c, target)
+	m, err := request.matchLive(ctx, c, path)
 	if err != nil {
 		return explanation{}, err
 	}
@@ -95,7 +95,7 @@ func explainLive(ctx context.Context, request *described, target string, connect
 	if err := request.needAddress(m.asks); err != nil || len(counters) == 0 {
 		return explain(m, nil), err
 	}
-	answers, err := ask(ctx, c, oncall.Usage, counters)
+	answers, err := callVerb(ctx, c, oncall.Usage, counters)
 	if err != nil {
 		return explanation{}, err
 	}

@@ -37,7 +37,7 @@ func jobVerb[In, Out any](use, short string, args cobra.PositionalArgs, verb onc
 		if err != nil {
 			return err
 		}
-		answers, err := ask(command.Context(), c, verb, input(args))
+		answers, err := callVerb(command.Context(), c, verb, input(args))
 		if err != nil {
 			return err
 		}
@@ -49,7 +49,10 @@ func jobVerb[In, Out any](use, short string, args cobra.PositionalArgs, verb onc
 func jobRows(jobs []wire.JobState) []string {
 	rows := []string{"ID\tSERVICE/POLICY/ROUTE\tSTATE\tATTEMPTS\tLAST STATUS\tBYTES"}
 	for _, job := range jobs {
-		state := map[bool]string{false: "due", true: "failed"}[job.Failed]
+		state := "due"
+		if job.Failed {
+			state = "failed"
+		}
 		rows = append(rows, fmt.Sprintf("%s\t%s\t%s %s\t%d\t%d\t%d", job.ID, job.Queue, state, job.At.Format(time.RFC3339), job.Attempts, job.Status, job.Bytes))
 	}
 	return rows

@@ -22,7 +22,8 @@ type output struct {
 func newOutput(command *cobra.Command) *output {
 	o := &output{command: command}
 	command.Flags().FuncP("output", "o", "print as `FORMAT`: text or json", func(format string) error {
-		if o.json = format == "json"; !o.json && format != "text" {
+		o.json = format == "json"
+		if !o.json && format != "text" {
 			return errors.New("use text or json")
 		}
 		return nil

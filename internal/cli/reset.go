@@ -52,7 +52,7 @@ A counter that other clients share is cleared only if --limit names it.`,
 		if err := request.needAddress(asks); err != nil {
 			return err
 		}
-		if _, err := ask(command.Context(), c, oncall.Reset, countersOf(asks)); err != nil {
+		if _, err := callVerb(command.Context(), c, oncall.Reset, countersOf(asks)); err != nil {
 			return err
 		}
 		var result []cleared

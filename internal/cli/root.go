@@ -63,7 +63,8 @@ func Main(ctx context.Context, version string, args []string, stdout, stderr io.
 func takeFiles(command *cobra.Command, paths *[]string) {
 	command.Flags().StringArrayVarP(paths, "filename", "f", nil, "a policy `FILE`, a directory of them, or - for standard input; may be repeated")
 	command.Args = func(command *cobra.Command, args []string) error {
-		if *paths = append(*paths, args...); len(*paths) == 0 {
+		*paths = append(*paths, args...)
+		if len(*paths) == 0 {
 			return fmt.Errorf("name a policy file: %s -f policy.yaml", command.CommandPath())
 		}
 		return nil

@@ -69,7 +69,8 @@ func (o *runOptions) run(ctx context.Context, out, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if o.store.JobsInMemory = o.upstream == ""; !o.store.JobsInMemory && o.store.URL == "" && o.store.SecretDir == "" {
+	o.store.JobsInMemory = o.upstream == "" // Nothing is lost with a request to the echo app.
+	if !o.store.JobsInMemory && !o.usesRedis() {
 		for queue := range service.Queues() {
 			return fmt.Errorf("route %s defers requests, which a restart would lose from memory: give a Redis with --redis", queue)
 		}
@@ -113,6 +114,8 @@ func (o *runOptions) run(ctx context.Context, out, stderr io.Writer) error {
 	return proxy.Serve(ctx, listener, sidecar.Upstream(upstream))
 }
 
+func (o *runOptions) usesRedis() bool { return o.store.URL != "" || o.store.SecretDir != "" }
+
 func (o *runOptions) openStore(ctx context.Context, log *slog.Logger) (*store.Store, error) {
 	o.store.Log = log
 	counters, err := store.Open(o.store)
@@ -133,7 +136,7 @@ func (o *runOptions) greet(out io.Writer, service *snapshot.Service, address *ne
 	if o.upstream != "" {
 		app = o.upstream
 	}
-	if o.store.URL != "" || o.store.SecretDir != "" {
+	if o.usesRedis() {
 		counters = "in Redis"
 	}
 	reachable := *address

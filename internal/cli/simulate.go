@@ -57,7 +57,8 @@ It uses the sidecar's matcher and the script that runs in Redis, and needs no cl
 			}
 		}
 		report, err := dryrun.Simulate(command.Context(), table, log, func(lines int) { progress(fmt.Sprintf("read %d lines", lines)) })
-		if progress(""); err != nil {
+		progress("")
+		if err != nil {
 			return err
 		}
 		for _, bad := range report.Examples {

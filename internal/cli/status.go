@@ -59,9 +59,12 @@ func statusCommand() *cobra.Command {
 }
 
 func policyStatuses(ctx context.Context, c *cluster, namespace string) (statuses []policyStatus, err error) {
-	policies, err := list[v1alpha1.RateLimitPolicy](ctx, c, v1alpha1.GroupVersion.WithResource("ratelimitpolicies"), namespace, "")
+	policies, err := list[v1alpha1.RateLimitPolicy](ctx, c, v1alpha1.GroupVersion.WithResource("ratelimitpolicies"), namespace)
 	for _, policy := range policies {
-		s := policyStatus{policy.Namespace, policy.Name, cmp.Or(policy.Status.Pods, "-"), false, v1alpha1.ReasonPending, "the operator has not seen the latest edit yet"}
+		s := policyStatus{
+			Namespace: policy.Namespace, Name: policy.Name, Pods: cmp.Or(policy.Status.Pods, "-"),
+			Reason: v1alpha1.ReasonPending, Message: "the operator has not seen the latest edit yet",
+		}
 		if ready := meta.FindStatusCondition(policy.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == policy.Generation {
 			s.Ready, s.Reason, s.Message = ready.Status == metav1.ConditionTrue, ready.Reason, ready.Message
 		}
@@ -72,11 +75,11 @@ func policyStatuses(ctx context.Context, c *cluster, namespace string) (statuses
 
 // restarts returns a command for each workload whose sidecars have another image than a new one would.
 func restarts(ctx context.Context, c *cluster, namespace string) (commands []string, err error) {
-	image, err := ask(ctx, c, oncall.Image, struct{}{})
+	image, err := callVerb(ctx, c, oncall.Image, struct{}{})
 	if err != nil {
 		return nil, err
 	}
-	pods, err := list[corev1.Pod](ctx, c, corev1.SchemeGroupVersion.WithResource("pods"), namespace, "")
+	pods, err := list[corev1.Pod](ctx, c, corev1.SchemeGroupVersion.WithResource("pods"), namespace)
 	for _, pod := range pods {
 		outdated := func(c corev1.Container) bool { return c.Name == webhook.SidecarContainer && c.Image != image[0] }
 		if pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Spec.InitContainers, outdated) {

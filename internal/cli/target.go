@@ -25,7 +25,8 @@ func (t *target) table(services []snapshot.Service) (*match.Table, error) {
 	var chosen []snapshot.Service
 	for _, service := range services {
 		name := service.Namespace + "/" + service.Name
-		if names = append(names, name); t.service == "" || t.service == service.Name || t.service == name {
+		names = append(names, name)
+		if t.service == "" || t.service == service.Name || t.service == name {
 			chosen = append(chosen, service)
 		}
 	}

@@ -62,7 +62,7 @@ func topCommand() *cobra.Command {
 		for {
 			// With no sidecar to wait for, the answer comes at once.
 			pace := time.After(time.Second)
-			replicas, err := ask(ctx, c, oncall.Top, struct{}{})
+			replicas, err := callVerb(ctx, c, oncall.Top, struct{}{})
 			if live && ctx.Err() != nil {
 				return nil
 			} else if err != nil {
@@ -99,9 +99,10 @@ func sumSamples(samples []wire.Sample) rates {
 	busiest := slices.SortedFunc(maps.Values(clients), func(a, b clientRate) int {
 		return cmp.Or(cmp.Compare(b.Requests, a.Requests), cmp.Compare(a.Client, b.Client))
 	})
-	return rates{len(samples), slices.SortedFunc(maps.Values(limits), func(a, b limitRate) int {
+	mostRefused := slices.SortedFunc(maps.Values(limits), func(a, b limitRate) int {
 		return cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.Limit, b.Limit))
-	}), busiest[:min(len(busiest), topClients)]}
+	})
+	return rates{Sidecars: len(samples), Limits: mostRefused, Clients: busiest[:min(len(busiest), topClients)]}
 }
 
 func printRates(out *output, namespace string, result rates) {

@@ -77,7 +77,8 @@ func (t *Timeline) at(when time.Time) *Span {
 }
 
 func (r *Report) leaveOut(line int, reason error) {
-	if r.Unreadable++; len(r.Examples) < maxExamples {
+	r.Unreadable++
+	if len(r.Examples) < maxExamples {
 		r.Examples = append(r.Examples, BadLine{line, reason.Error()})
 	}
 }

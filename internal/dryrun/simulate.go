@@ -69,6 +69,7 @@ func Simulate(ctx context.Context, table *match.Table, log io.Reader, progress f
 	var entry accesslog.Entry
 	for number := 1; ctx.Err() == nil; number++ {
 		line, long, err := lines.ReadLine()
+		// The rest of a long line is read only to skip it.
 		for more := long; more && err == nil; {
 			_, more, err = lines.ReadLine()
 		}

@@ -47,7 +47,10 @@ func (e *Exchange) Admit(port uint16, framing Framing) bool {
 			if passes := e.admitDeferring(deferring, port, framing); !e.ticket.Outdated {
 				return passes
 			}
-		} else if e.take(framing); !e.ticket.Outdated {
+			continue
+		}
+		e.take(framing)
+		if !e.ticket.Outdated {
 			return e.conclude()
 		}
 	}
@@ -92,12 +95,12 @@ func (e *Exchange) refuseUncountable(lim *limit, cause error) {
 	for _, source := range lim.By {
 		sources = append(sources, source.String())
 	}
-	refusal, detail := &snapshot.Refusal{Status: http.StatusBadRequest}, "Send at most 8 different values"
+	what := " for " + strings.Join(sources, " and ") + ", by which the limit " + lim.Name + " counts."
+	var response canned
 	if errors.Is(cause, match.ErrMissingValue) {
-		refusal, detail = &lim.route.Refusal, "The request needs a valid value"
-	}
-	response := cannedRefusal(refusal, lim.Name, detail+" for "+strings.Join(sources, " and ")+", by which the limit "+lim.Name+" counts.")
-	if refusal.Status == http.StatusBadRequest && !errors.Is(cause, match.ErrMissingValue) {
+		response = cannedRefusal(&lim.route.Refusal, lim.Name, "The request needs a valid value"+what)
+	} else {
+		response = cannedRefusal(&snapshot.Refusal{Status: http.StatusBadRequest}, lim.Name, "Send at most 8 different values"+what)
 		response.grpcCode = grpcInvalidArgument
 	}
 	e.answer(&response, lim.route.Refusal.CORSOrigins, 0)

@@ -42,7 +42,7 @@ func (e *Exchange) failBody(err error, most int) {
 	case errors.Is(err, ErrBodyTooSlow):
 		e.Fail(http.StatusRequestTimeout, "The body did not arrive in time.")
 	case errors.Is(err, ErrBusy):
-		e.Fail(http.StatusServiceUnavailable, "Too many large requests are under way. Try again.")
+		e.failBusy()
 	default:
 		e.Fail(http.StatusBadRequest, "The body is cut short or wrongly framed.")
 	}
@@ -68,6 +68,7 @@ func (e *Exchange) decodeBody(body []byte, most int) error {
 		err = errors.ErrUnsupported
 	}
 	var decoded bytes.Buffer
+	// Each step doubles what is decoded and is paid for first, so a small body cannot inflate unpaid.
 	for step := 32 << 10; err == nil; step = min(decoded.Len(), most+1-decoded.Len()) {
 		if decoded.Len() > most {
 			return ErrBodyTooLarge

@@ -73,10 +73,12 @@ func (d *Decider) WhenLimited(ctx context.Context, port uint16, f func()) {
 		go f()
 		return
 	}
+	// Whichever ends first, the rules or ctx, unhooks the other. ready says that forget is set.
 	var forget func() bool
 	ready := make(chan struct{})
 	stop := context.AfterFunc(current.inForce, func() {
-		if <-ready; forget() {
+		<-ready
+		if forget() {
 			d.WhenLimited(ctx, port, f)
 		}
 	})

@@ -44,7 +44,8 @@ func (e *Exchange) admitDeferring(rt *match.Route, port uint16, framing Framing)
 		e.store(rt, port, framing)
 		return false
 	}
-	if e.take(framing); e.ticket.Outdated {
+	e.take(framing)
+	if e.ticket.Outdated {
 		return false
 	}
 	if live || !e.ticket.Refused() || slices.ContainsFunc(e.ticket.Asks, refusesOutright) {
@@ -71,7 +72,7 @@ func (e *Exchange) store(rt *match.Route, port uint16, framing Framing) {
 	id := wire.NewJobID()
 	record := wire.Record{Peer: e.Peer, Port: port, Retry: rt.Defer.Retry, Head: e.storedHead(id, len(body)), Body: body}
 	if !e.pay(holdPrice + storeCopies*(len(record.Head)+len(body))) {
-		e.failBody(ErrBusy, most)
+		e.failBusy()
 		return
 	}
 	response, retryAfter := canned{}, time.Second

@@ -41,22 +41,25 @@ func (e *Exchange) AdmitStored(port uint16, body []byte) Turn {
 	e.ticket.Asks, e.limits = e.ticket.Asks[:0], e.limits[:0]
 	if rules := e.decider.rules.Load().port(port); rules != nil {
 		for _, m := range rules.table.Match(&e.Request) {
-			if gathered := e.gather(&rules.routes[m.Index], storedBody(body)); !gathered {
-				if e.repay(); e.Status == http.StatusServiceUnavailable {
+			if !e.gather(&rules.routes[m.Index], storedBody(body)) {
+				e.repay()
+				if e.Status == http.StatusServiceUnavailable {
 					return Turn{Wait: time.Second}
 				}
 				return Turn{Refused: e.Status}
 			}
 		}
 	}
-	if e.repay(); len(e.limits) == 0 {
+	e.repay()
+	if len(e.limits) == 0 {
 		return Turn{}
 	}
 	for i := range e.ticket.Asks {
 		e.ticket.Asks[i].NoBan = true
 	}
 	e.ticket.MayDelay = false
-	if e.decider.quota.Take(&e.ticket); e.ticket.Outdated {
+	e.decider.quota.Take(&e.ticket)
+	if e.ticket.Outdated {
 		return Turn{Wait: recheckEvery}
 	}
 	refusing := e.longestRefusal()
@@ -67,7 +70,7 @@ func (e *Exchange) AdmitStored(port uint16, body []byte) Turn {
 	ask, lim := &e.ticket.Asks[refusing], e.limits[refusing]
 	turn := Turn{
 		Wait:   min(max(ask.Wait, time.Millisecond), longestPostponement),
-		Shared: !lim.PerClient && len(lim.By) == 0 && len(lim.Overrides) == 0 && lim.route.Defer != nil,
+		Shared: !lim.split() && len(lim.Overrides) == 0 && lim.route.Defer != nil,
 	}
 	if ask.Code == wire.OverForNow {
 		turn.Wait = min(turn.Wait, recheckEvery)

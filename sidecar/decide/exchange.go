@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"iter"
-	"net/http"
 	"sync"
 
 	"weir.dev/weir/internal/snapshot"
@@ -74,6 +73,7 @@ func (e *Exchange) Release() {
 		e.paidForHead = 0
 	}
 	e.decider.pending.Add(-1)
+	// One that has grown large is left to the collector, or the pool would keep its memory.
 	if e.Oversized() || cap(e.limits) > 64 || cap(e.Scratch) > 16<<10 {
 		return
 	}
@@ -100,13 +100,14 @@ const freeWorkingBytes = 32 << 10
 // payForHead reports false if it has answered the request instead.
 func (e *Exchange) payForHead(size int) bool {
 	if !e.decider.budget.Take(size - e.paidForHead) {
-		e.Fail(http.StatusServiceUnavailable, "Too many large requests are under way. Try again.")
+		e.failBusy()
 		return false
 	}
 	e.paidForHead = size
 	return true
 }
 
+// pay takes memory from the budget until the next repay, and reports whether there was any.
 func (e *Exchange) pay(bytes int) bool {
 	if !e.decider.budget.Take(bytes) {
 		return false

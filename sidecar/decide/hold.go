@@ -25,7 +25,8 @@ func (e *Exchange) take(framing Framing) {
 			patience = max(patience, lim.MaxDelay)
 		}
 	}
-	if t.MayDelay = patience > 0 && e.pay(holdPrice); !t.MayDelay {
+	t.MayDelay = patience > 0 && e.pay(holdPrice)
+	if !t.MayDelay {
 		e.decider.quota.Take(t)
 		return
 	}
@@ -61,7 +62,8 @@ func (e *Exchange) retake(arrived time.Time, gone <-chan struct{}) bool {
 		if ask.Limit.Algorithm == snapshot.TokenBucket || ask.Basis == quota.Denied || ask.Cost() > ask.Quota().Burst {
 			return false
 		}
-		switch left = min(left, ask.Limit.MaxDelay-time.Since(arrived)); {
+		left = min(left, ask.Limit.MaxDelay-time.Since(arrived))
+		switch {
 		case ask.Limit.Algorithm == snapshot.Concurrency:
 			slot = ask
 		case ask.Code == wire.OverForNow:

@@ -92,6 +92,11 @@ func (e *Exchange) Fail(status int, detail string) {
 	e.answer(&response, nil, 0)
 }
 
+// failBusy answers a request that the budget has no memory for.
+func (e *Exchange) failBusy() {
+	e.Fail(http.StatusServiceUnavailable, "Too many large requests are under way. Try again.")
+}
+
 // answer completes the sidecar's own response.
 func (e *Exchange) answer(response *canned, origins []string, retryAfter time.Duration) {
 	e.Lines = append(append(e.Lines, dateLine()...), response.lines...)

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -45,6 +46,9 @@ type limit struct {
 	// refusal is what its refusals have in common.
 	refusal canned
 }
+
+// split reports whether the limit has more than one key.
+func (l *limit) split() bool { return l.PerClient || len(l.By) > 0 }
 
 func newRules(assignment *snapshot.Assignment, earlier map[LimitName]*tally) *rules {
 	r := &rules{tallies: map[LimitName]*tally{}}
@@ -107,11 +111,7 @@ func (r *rules) newPort(assignment *snapshot.Assignment, number uint16, earlier 
 }
 
 func (r *rules) tally(name LimitName, earlier map[LimitName]*tally) *tally {
-	if r.tallies[name] == nil {
-		if r.tallies[name] = earlier[name]; r.tallies[name] == nil {
-			r.tallies[name] = &tally{name: name}
-		}
-	}
+	r.tallies[name] = cmp.Or(r.tallies[name], earlier[name], &tally{name: name})
 	return r.tallies[name]
 }
 

@@ -31,7 +31,7 @@ type sampledKey struct {
 }
 
 func (s *sampler) see(lim *limit, key *match.Key) {
-	if !lim.PerClient && len(lim.By) == 0 {
+	if !lim.split() {
 		return
 	}
 	s.mu.Lock()
@@ -60,16 +60,17 @@ func (d *Decider) Sample(report func(wire.Sample)) {
 	}
 	// These tallies only grow, even if an edit drops their limits meanwhile.
 	began, before := time.Now(), map[*tally]Tally{}
-	for name, t := range d.rules.Load().tallies {
-		before[t] = Tally{name, t.passed.Load(), t.refused.Load(), t.shadowRefused.Load()}
+	for _, t := range d.rules.Load().tallies {
+		before[t] = t.read()
 	}
 	time.AfterFunc(sampleTime, func() {
 		d.sampler.Store(nil)
 		sample := wire.Sample{Seconds: time.Since(began).Seconds(), Clients: s.busiest()}
 		for t, was := range before {
+			now := t.read()
 			row := wire.LimitSample{
-				Policy: was.Policy, Limit: was.Limit, Passed: t.passed.Load() - was.Passed,
-				Refused: t.refused.Load() - was.Refused, ShadowRefused: t.shadowRefused.Load() - was.ShadowRefused,
+				Policy: was.Policy, Limit: was.Limit, Passed: now.Passed - was.Passed,
+				Refused: now.Refused - was.Refused, ShadowRefused: now.ShadowRefused - was.ShadowRefused,
 			}
 			if row.Passed+row.Refused+row.ShadowRefused > 0 && len(sample.Limits) < reportedLimits {
 				sample.Limits = append(sample.Limits, row)

@@ -31,7 +31,8 @@ func (e *Exchange) openTab() {
 			e.tab = &tab{Outcome: Outcome{Code: Unknown}, figures: slices.Repeat([]int64{Unknown}, len(e.ticket.Asks))}
 		}
 		if from := ask.Limit.CostFrom; from.Kind == snapshot.SourceBody {
-			e.tab.paths, enforced = append(e.tab.paths, from.Name), enforced || !ask.Limit.Shadow
+			e.tab.paths = append(e.tab.paths, from.Name)
+			enforced = enforced || !ask.Limit.Shadow
 		}
 	}
 	if enforced {
@@ -74,6 +75,7 @@ func (e *Exchange) Respond(status int, fields []match.Field) {
 	e.tab.Status, e.tab.GRPC = status, isGRPC(contentType)
 	if len(e.tab.paths) > 0 {
 		gzipped := isGzip(match.Value(fields, "content-encoding"))
+		// narrowEncodings may have paid already.
 		if !gzipped || e.paid > 0 || e.pay(usage.GzipPrice) {
 			e.tab.meter = usage.NewMeter(e.tab.paths, match.HasPrefixFold(contentType, "text/event-stream"), gzipped)
 		}

@@ -31,6 +31,10 @@ type tally struct {
 	muted  atomic.Bool
 }
 
+func (t *tally) read() Tally {
+	return Tally{t.name, t.passed.Load(), t.refused.Load(), t.shadowRefused.Load()}
+}
+
 func (t *tally) refuse(log *slog.Logger, shadow bool, key wire.Key) {
 	message := "refused"
 	if shadow {
@@ -45,14 +49,14 @@ func (t *tally) refuse(log *slog.Logger, shadow bool, key wire.Key) {
 	time.AfterFunc(logEvery, func() { t.muted.Store(false) })
 	total := t.refused.Load() + t.shadowRefused.Load()
 	log.Info(message, "policy", t.name.Policy, "route", t.name.Route, "limit", t.name.Limit,
-		"key", hex.EncodeToString([]byte{key[0], key[1], key[2], key[3]}), "sinceLastLine", total-t.logged.Swap(total))
+		"key", hex.EncodeToString(key[:4]), "sinceLastLine", total-t.logged.Swap(total))
 }
 
 // Tallies returns the figures of the limits in force, by name.
 func (d *Decider) Tallies() []Tally {
 	var all []Tally
-	for name, t := range d.rules.Load().tallies {
-		all = append(all, Tally{name, t.passed.Load(), t.refused.Load(), t.shadowRefused.Load()})
+	for _, t := range d.rules.Load().tallies {
+		all = append(all, t.read())
 	}
 	slices.SortFunc(all, func(a, b Tally) int {
 		return cmp.Or(cmp.Compare(a.Policy, b.Policy), cmp.Compare(a.Route, b.Route), cmp.Compare(a.Limit, b.Limit))

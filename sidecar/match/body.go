@@ -17,12 +17,14 @@ import (
 func (s *valueSet) addFromBody(name string) {
 	r := s.request
 	body := bytes.TrimSpace(bytes.TrimPrefix(r.Body, []byte("\ufeff")))
-	if s.unreadable = r.BodyUnreadable; len(body) == 0 {
+	s.unreadable = r.BodyUnreadable
+	if len(body) == 0 {
 		return
 	}
 	understood := false
 	if body[0] == '{' || body[0] == '[' {
-		if understood = json.Valid(body); understood {
+		understood = json.Valid(body)
+		if understood {
 			s.addJSON(string(body), name)
 		} else {
 			s.unreadable = true
@@ -58,6 +60,7 @@ func (s *valueSet) addMultipart(contentType, name string) (understood bool) {
 	for {
 		part, err := parts.NextPart()
 		if err != nil {
+			// The end of a whole form is a bare EOF. One that is cut short gives a wrapped one.
 			return errors.Is(err, io.EOF) && errors.Unwrap(err) == nil
 		}
 		if part.FormName() == "" {

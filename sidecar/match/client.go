@@ -28,10 +28,12 @@ func (r *Request) Client(config *snapshot.ClientIP, facts Facts) netip.Addr {
 		for list := r.Fields[i].Value; len(list) > 0; {
 			comma := bytes.LastIndexByte(list, ',')
 			entry := bytes.TrimSpace(list[comma+1:])
-			if list = list[:max(comma, 0)]; len(entry) == 0 {
+			list = list[:max(comma, 0)]
+			if len(entry) == 0 {
 				continue
 			}
-			if hops++; hops > maxHops || !r.trusts(config, client, facts) {
+			hops++
+			if hops > maxHops || !r.trusts(config, client, facts) {
 				return client
 			}
 			if config.Header == "forwarded" {
@@ -55,7 +57,8 @@ func (r *Request) trusts(config *snapshot.ClientIP, addr netip.Addr, facts Facts
 		slices.Contains(config.TrustedNamespaces, facts.Caller(addr).Namespace)
 }
 
-// mayBePod spares limiterd a question about every address on the internet.
+// mayBePod spares limiterd a question about every address on the internet. Pods with
+// public addresses are taken to share the first quarter of ours: a /8, or a /32 in IPv6.
 func (r *Request) mayBePod(addr netip.Addr) bool {
 	nearby, _ := r.Local.Prefix(r.Local.BitLen() / 4)
 	return addr.IsPrivate() || sharedSpace.Contains(addr) || nearby.Contains(addr)

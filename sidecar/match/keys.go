@@ -85,9 +85,11 @@ func (r *Request) keysUnder(route *Route, limit *snapshot.Limit, facts Facts) ([
 	combinations, unreadable := 1, false
 	for i, source := range limit.By {
 		values, inDoubt := r.read(source, route, facts)
-		lists[i], combinations, unreadable = values, combinations*len(values), unreadable || inDoubt
+		lists[i] = values
+		combinations *= len(values)
+		unreadable = unreadable || inDoubt
 	}
-	if combinations > MaxValues {
+	if combinations > maxValues {
 		return nil, ErrTooManyValues
 	}
 	for n := range combinations {

@@ -26,6 +26,7 @@ func (r *Request) readTarget() {
 	r.authority, path = cutAuthority(path)
 
 	choices := choicesIn(path)
+	// Each subset of the choices is one dialect.
 	for d := range choices + 1 {
 		if d&^choices != 0 {
 			continue
@@ -69,7 +70,8 @@ func choicesIn(path []byte) (choices dialect) {
 		if c == '#' {
 			choices |= fragmentStays
 		} else if escaped, ok := escapeAt(path, i); ok {
-			if c, i = escaped, i+2; c == '/' {
+			c, i = escaped, i+2
+			if c == '/' {
 				choices |= escapedSlashSplits
 			}
 		}

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// MaxValues is how many distinct keys one request may have under one limit.
-	MaxValues = 8
+	// maxValues is how many distinct keys one request may have under one limit.
+	maxValues = 8
 	// maxListed bounds the values read from one source. A token may list many roles for overrides to test.
 	maxListed = 256
 )
@@ -183,7 +183,8 @@ func (s *valueSet) addClaims(check *snapshot.JWT, name string, facts Facts) {
 			continue
 		}
 		// Each costs a signature check.
-		if tokens++; tokens > MaxValues {
+		tokens++
+		if tokens > maxValues {
 			s.unreadable = true
 			return
 		}

@@ -28,7 +28,8 @@ func (b *breaker) open() bool { return b.misses >= missesToOpen }
 func (c *Client) Flips() <-chan struct{} { return c.flips }
 
 func (c *Client) missed(cause string, now time.Duration) {
-	if c.breaker.misses++; c.breaker.misses != missesToOpen {
+	c.breaker.misses++
+	if c.breaker.misses != missesToOpen {
 		return
 	}
 	c.log.Error("limits are degraded: each policy's failure mode applies until counting works again", "cause", cause)

@@ -12,6 +12,8 @@ const (
 	// A key is busy after busyStreak requests, none more than busyGap after the last.
 	busyStreak = 16
 	busyGap    = 5 * time.Millisecond
+	// coolOffRequests is how many more it takes after a lease was of no use.
+	coolOffRequests = 32 * busyStreak
 	// A lease is for firstLease requests at first, and is not worth its two messages under leastLease.
 	firstLease, leastLease = 32, 8
 	// poolShares keeps one sidecar from taking the whole pool.
@@ -108,7 +110,7 @@ func (c *Client) landLease(answered *Ask, now time.Duration) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if c.endLease(l) {
-			c.apply(&l.ask, (l.size-l.left)*5/4)
+			c.apply(&l.ask, (l.size-l.left)*5/4) // What was used, and a quarter to spare.
 		}
 	})
 }

@@ -50,7 +50,8 @@ func (c *Client) countLocally(t *Ticket, now time.Duration, chosen func(*Ask) bo
 		if ask.Basis != Local || ask.Over() || ask.spent || (ask.twin && t.spentBefore(i)) {
 			continue
 		}
-		if ask.spent = true; ask.Limit.Algorithm == snapshot.Concurrency {
+		ask.spent = true
+		if ask.Limit.Algorithm == snapshot.Concurrency {
 			c.slots.change(ask, ask.cost, true)
 		} else {
 			c.buckets.spend(ask, now)

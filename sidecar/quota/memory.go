@@ -10,7 +10,10 @@ import (
 )
 
 const (
+	// memoBits sizes the memory, at two memos for each value of that many bits.
 	memoBits = 14
+	// mixer is the odd multiplier of Fibonacci hashing.
+	mixer = 0x9e3779b97f4a7c15
 	// trustFor is how long a refusal is repeated before the store is asked again. It is what
 	// lets a reset reach every sidecar with no message sent to any.
 	trustFor = 500 * time.Millisecond
@@ -45,7 +48,7 @@ func newMemory() memory {
 func (a *Ask) terms() uint64 {
 	quota, terms := a.Quota(), a.Limit.Counter
 	for _, term := range [...]int64{quota.Count, quota.Burst, a.cost, int64(a.Limit.Ban.Duration), int64(a.Limit.MaxDelay)} {
-		terms = (terms ^ uint64(term)) * 0x9e3779b97f4a7c15
+		terms = (terms ^ uint64(term)) * mixer
 	}
 	return terms
 }
@@ -91,7 +94,7 @@ func (m *memory) note(ask *Ask, sent, now time.Duration) (busy bool) {
 // coolOff keeps a key from counting as busy for a while, after a lease was of no use.
 func (m *memory) coolOff(ask *Ask) {
 	if known, found := m.find(ask); found {
-		known.streak = -32 * busyStreak
+		known.streak = -coolOffRequests
 	}
 }
 

@@ -70,6 +70,7 @@ func (c *Client) land(t *Ticket, answered []Ask, now time.Duration) {
 		if c.memory.note(ask, c.flight.sent, now) && ask.Limit.LeasePool > 0 {
 			c.apply(ask, firstLease*ask.cost)
 		}
+		// Shadow limits pass or fail together, apart from the enforced ones.
 		ask.spent = !refused && !crowded && !ask.twin && (!shadowed || !ask.Limit.Shadow)
 		ask.receipt = c.flight.reply.Receipt
 		if ask.spent && ask.Limit.Algorithm == snapshot.Concurrency {
@@ -88,12 +89,14 @@ func (c *Client) land(t *Ticket, answered []Ask, now time.Duration) {
 	}
 	for i := range t.Asks {
 		if ask := &t.Asks[i]; ask.Basis == Unanswered {
-			if *ask, answered = answered[0], answered[1:]; ask.Code == wire.Crowded || outdated {
+			*ask, answered = answered[0], answered[1:]
+			if ask.Code == wire.Crowded || outdated {
 				ask.Basis, ask.Answer = Waived, wire.Answer{}
 			}
 		}
 	}
-	if t.Outdated = outdated; outdated || refused {
+	t.Outdated = outdated
+	if outdated || refused {
 		c.giveBack(t)
 	}
 	t.done <- struct{}{}

@@ -47,6 +47,7 @@ func (s *slots) check(ask *Ask) {
 	}
 }
 
+// change adds to the slots held. tell is unset if the store knows already, having granted them.
 func (s *slots) change(ask *Ask, by int64, tell bool) {
 	key := ask.counter()
 	total := s.held[key].slots + by
@@ -77,7 +78,8 @@ func (s *slots) report(settlements []wire.Settlement) []wire.Settlement {
 		}
 		held := s.held[key]
 		settlements = append(settlements, wire.Settlement{Charge: wire.Charge{Limit: held.limit, Key: key.key, Amount: held.slots}})
-		if delete(s.untold, key); held.slots == 0 {
+		delete(s.untold, key)
+		if held.slots == 0 {
 			delete(s.held, key)
 		}
 	}
@@ -120,7 +122,8 @@ func (c *Client) joinLine(key counter) *line {
 func (c *Client) leaveLine(key counter) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.slots.lines[key].members--; c.slots.lines[key].members == 0 {
+	c.slots.lines[key].members--
+	if c.slots.lines[key].members == 0 {
 		delete(c.slots.lines, key)
 	}
 }

@@ -37,7 +37,7 @@ type Ask struct {
 	Limit *Limit
 	Key   wire.Key
 	Tier  uint8
-	// NoBan keeps bans out of the answer: it neither begins one nor obeys one.
+	// NoBan has the store neither begin a ban for the ask nor apply one.
 	NoBan bool
 
 	Basis Basis
@@ -148,7 +148,8 @@ func (t *Ticket) AppendCharges(charges []wire.Charge) []wire.Charge {
 func (t *Ticket) unanswered() (n int, timeout time.Duration) {
 	for i := range t.Asks {
 		if ask := &t.Asks[i]; ask.Basis == Unanswered {
-			if n++; n == 1 || ask.Limit.Timeout < timeout {
+			n++
+			if n == 1 || ask.Limit.Timeout < timeout {
 				timeout = ask.Limit.Timeout
 			}
 		}

@@ -118,7 +118,8 @@ func (s *keySource) accept(document []byte, err error) {
 	if err != nil && !s.failing {
 		s.log.Error("cannot fetch the keys at jwt.jwksURI: tokens that need them count as missing", "error", err)
 	}
-	if s.failing = err != nil; s.failing {
+	s.failing = err != nil
+	if s.failing {
 		return
 	}
 	s.refreshAt.Store(time.Now().Add(refreshEvery).Unix())

@@ -112,8 +112,8 @@ func (v *Verifier) Claims(check *snapshot.JWT, token []byte) string {
 	case found && (known.expires == 0 || now.Unix() < known.expires):
 		return known.claims
 	}
-	var payload []byte
-	if payload, key.keys = from.open(string(token)); payload == nil {
+	payload, keys := from.open(string(token))
+	if payload == nil {
 		return ""
 	}
 	var claims struct {
@@ -130,7 +130,7 @@ func (v *Verifier) Claims(check *snapshot.JWT, token []byte) string {
 	if claims.Expiry != nil {
 		known.expires = claims.Expiry.Time().Add(leeway).Unix()
 	}
-	v.remember(key, known)
+	v.remember(knownKey{keys, key.sum}, known)
 	return known.claims
 }
 

@@ -78,7 +78,7 @@ func (m *Meter) Close() map[string]int64 {
 // ParseFigure reads a cost. A fraction is rounded up.
 func ParseFigure(text []byte) (int64, bool) {
 	figure, err := strconv.ParseFloat(string(text), 64)
-	if err != nil || !(figure >= 0) {
+	if err != nil || figure < 0 || math.IsNaN(figure) {
 		return 0, false
 	}
 	return int64(min(math.Ceil(figure), snapshot.MaxCount)), true

@@ -76,7 +76,8 @@ func (s *scanner) keep(text []byte) {
 }
 
 func (s *scanner) enter(object bool) {
-	if s.word = s.word[:0]; len(s.open) == maxDepth {
+	s.word = s.word[:0]
+	if len(s.open) == maxDepth {
 		s.deeper++
 	} else {
 		s.open = append(s.open, container{object, len(s.path)})
