@@ -133,8 +133,7 @@ func (a auditor) noSidecarGap(pod *corev1.Pod) gap {
 
 func encryptedPort(pod *corev1.Pod, policy *snapshot.Policy, encrypted []uint16) (_ uint16, found bool) {
 	for _, port := range encrypted {
-		named := cluster.NamedPorts(pod)
-		if len(policy.Ports) == 0 || slices.ContainsFunc(policy.Ports, func(p snapshot.Port) bool { return p.Resolve(named) == port }) {
+		if policy.Covers(port, cluster.NamedPorts(pod)) {
 			return port, true
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -73,6 +74,11 @@ type Policy struct {
 type Port struct {
 	Number uint16 `json:"number,omitempty"`
 	Name   string `json:"name,omitempty"`
+}
+
+// Covers reports whether the policy applies to a port of a pod that has these named ports.
+func (p *Policy) Covers(port uint16, named map[string]uint16) bool {
+	return len(p.Ports) == 0 || (port != 0 && slices.ContainsFunc(p.Ports, func(own Port) bool { return own.Resolve(named) == port }))
 }
 
 // Resolve returns the port's number on a pod, or 0 if the pod has no port of that name.

@@ -39,8 +39,7 @@ func NewTable(assignment *snapshot.Assignment, port uint16) *Table {
 		service := &assignment.Services[s]
 		for p := range service.Policies {
 			policy := &service.Policies[p]
-			covers := func(p snapshot.Port) bool { return port != 0 && p.Resolve(assignment.NamedPorts) == port }
-			if len(policy.Ports) > 0 && !slices.ContainsFunc(policy.Ports, covers) {
+			if !policy.Covers(port, assignment.NamedPorts) {
 				continue
 			}
 			for r := range policy.Routes {
