@@ -15,6 +15,7 @@ import (
 	"weir.dev/weir/internal/oncall"
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/sidecar/decide"
 	"weir.dev/weir/sidecar/match"
 )
 
@@ -29,6 +30,9 @@ type described struct {
 type matched struct {
 	routes []*match.Route
 	asks   []match.Ask
+	// deferring is the route that sets the deferral, if any does.
+	deferral  decide.Deferral
+	deferring *match.Route
 	// clients has the client's address, as each policy reads it.
 	clients  map[string]netip.Addr
 	disabled bool
@@ -40,7 +44,7 @@ func (d *described) addFlags(command *cobra.Command) {
 	flags.StringVarP(&d.method, "method", "X", "", "the request's `METHOD` (default GET, or POST with --data)")
 	flags.StringVar(&d.ip, "ip", "", "the `ADDRESS` that the connection comes from")
 	flags.StringArrayVarP(&d.headers, "header", "H", nil, "a header, as `'Name: value'`; may be repeated")
-	flags.StringVarP(&d.body, "data", "d", "", "the request's `BODY`")
+	flags.StringVarP(&d.body, "data", "d", "", "the request's `BODY`: JSON or a form, unless -H gives another Content-Type")
 	flags.StringVar(&d.claims, "claims", "", "the claims of the request's token, as `JSON`")
 	command.Args, command.ValidArgsFunction = cobra.ExactArgs(1), cobra.NoFileCompletions
 }
@@ -77,6 +81,9 @@ func (d *described) request(path string) (*match.Request, error) {
 		}
 		r.Fields = append(r.Fields, match.Field{Name: []byte(strings.TrimSpace(name)), Value: []byte(strings.TrimSpace(value))})
 	}
+	if d.body != "" && !json.Valid(r.Body) && match.Value(r.Fields, "content-type") == nil {
+		r.Fields = append(r.Fields, match.Field{Name: []byte("Content-Type"), Value: []byte("application/x-www-form-urlencoded")})
+	}
 	return r, nil
 }
 
@@ -96,6 +103,7 @@ func (d *described) match(path string, services []snapshot.Service, facts dryrun
 		}
 	}
 	m.asks = dryrun.Gather(nil, m.routes, request, facts)
+	m.deferral, m.deferring = decide.DeferralOf(request, m.routes)
 	return m, nil
 }
 
@@ -140,9 +148,10 @@ func (d *described) needAddress(asks []match.Ask) error {
 func stored(ask match.Ask) bool { return ask.Uncountable == nil && !ask.Limit.PerPod }
 
 func countersOf(asks []match.Ask) (counters []oncall.Counter) {
-	for _, ask := range asks {
+	ticket := dryrun.Ticket(asks)
+	for i, ask := range asks {
 		if stored(ask) {
-			counters = append(counters, oncall.Counter{Limit: ask.Limit.ID, Key: ask.Key.Hash, Tier: ask.Key.Tier})
+			counters = append(counters, oncall.Counter{Limit: ask.Limit.ID, Key: ask.Key.Hash, Tier: ask.Key.Tier, Cost: ticket.Asks[i].Cost()})
 		}
 	}
 	return counters

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,14 +15,16 @@ import (
 	"weir.dev/weir/internal/policyfile"
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
+	"weir.dev/weir/sidecar/decide"
 	"weir.dev/weir/sidecar/match"
 )
 
 type explanation struct {
-	Refused bool             `json:"refused"`
-	Verdict string           `json:"verdict"`
-	Routes  []explainedRoute `json:"routes"`
-	Limits  []explainedLimit `json:"limits"`
+	Refused  bool             `json:"refused"`
+	Deferred bool             `json:"deferred,omitempty"`
+	Verdict  string           `json:"verdict"`
+	Routes   []explainedRoute `json:"routes"`
+	Limits   []explainedLimit `json:"limits"`
 }
 
 type explainedRoute struct {
@@ -108,32 +111,54 @@ func explain(m *matched, answers []wire.Answer) explanation {
 	for _, route := range m.routes {
 		result.Routes = append(result.Routes, explainedRoute{route.Policy.Name, route.Name, m.clients[route.Policy.Name]})
 	}
-	for _, ask := range m.asks {
+	ticket := dryrun.Ticket(m.asks)
+	var refusing []string
+	uncountable := false
+	for i, ask := range m.asks {
 		var answer *wire.Answer
 		if stored(ask) && len(answers) > 0 {
 			answer, answers = &answers[0], answers[1:]
 		}
-		limit := explainLimit(ask, answer)
+		limit := explainLimit(ask, ticket.Asks[i].Cost(), answer)
 		result.Limits = append(result.Limits, limit)
 		switch {
 		case ask.Limit.Shadow:
-		case limit.refuses && !result.Refused:
-			result.Refused, result.Verdict = true, "refused by "+limit.Limit
 		case limit.refuses:
-			result.Verdict += " and " + limit.Limit
-		case limit.Used == nil && !result.Refused:
+			refusing, uncountable = append(refusing, limit.Limit), uncountable || ask.Uncountable != nil
+			ticket.Asks[i].Code = limit.code()
+		case limit.Used == nil:
 			result.Verdict = "passes while its limits have room"
 		}
 	}
-	if m.disabled {
-		result.Refused, result.Verdict = false, "passes, as Weir is installed with enforce=false"
-	} else if len(m.routes) == 0 {
+	names := strings.Join(refusing, " and ")
+	switch {
+	case m.disabled:
+		result.Verdict = "passes, as Weir is installed with enforce=false"
+	case len(m.routes) == 0:
 		result.Verdict = "passes, as no route matches"
+	case uncountable:
+		result.Refused, result.Verdict = true, "refused by "+names
+	case m.deferral == decide.Undeferrable:
+		result.Refused, result.Verdict = true, "refused, as route "+m.deferring.Name+" defers every request and this kind cannot wait"
+	case m.deferral == decide.DeferredAlways:
+		result.Deferred, result.Verdict = true, "deferred by route "+m.deferring.Name+", and delivered within its limits"
+	case m.deferral == decide.DeferredOverLimit && decide.MayWait(ticket):
+		result.Deferred, result.Verdict = true, "deferred by route "+m.deferring.Name+", until there is room in "+names
+	case len(refusing) > 0:
+		result.Refused, result.Verdict = true, "refused by "+names
 	}
 	return result
 }
 
-func explainLimit(ask match.Ask, answer *wire.Answer) explainedLimit {
+// code is the store's word for a limit that refuses.
+func (l *explainedLimit) code() wire.Code {
+	if l.Banned {
+		return wire.Banned
+	}
+	return wire.Over
+}
+
+func explainLimit(ask match.Ask, cost int64, answer *wire.Answer) explainedLimit {
 	quota := ask.Limit.Tier(ask.Key.Tier)
 	limit := explainedLimit{
 		Policy: ask.Route.Policy.Name, Limit: ask.Limit.Name, Key: ask.Key.Describe(ask.Limit),
@@ -150,7 +175,7 @@ func explainLimit(ask match.Ask, answer *wire.Answer) explainedLimit {
 	switch {
 	case ask.Uncountable != nil:
 		limit.refuses, limit.Key, limit.State = true, "-", ask.Uncountable.Error()
-	case ask.Limit.Cost > quota.Burst:
+	case cost > quota.Burst:
 		limit.refuses, limit.State = true, "never has room"
 	case ask.Limit.PerPod:
 		limit.State = "counted in each pod"

@@ -10,6 +10,7 @@ import (
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/sidecar/decide/token"
 	"weir.dev/weir/sidecar/match"
+	"weir.dev/weir/sidecar/quota"
 )
 
 // Gather appends what the routes that a request matched ask of it.
@@ -20,6 +21,16 @@ func Gather(asks []match.Ask, routes []*match.Route, request *match.Request, fac
 		}
 	}
 	return asks
+}
+
+// Ticket returns the asks as the sidecar would prepare them, in the same order.
+func Ticket(asks []match.Ask) *quota.Ticket {
+	ticket := &quota.Ticket{MayDelay: true}
+	for _, ask := range asks {
+		ticket.Asks = append(ticket.Asks, quota.Ask{Limit: &quota.Limit{Limit: ask.Limit}, Key: ask.Key.Hash, Tier: ask.Key.Tier, NoBan: ask.Key.Missing})
+	}
+	ticket.Prepare()
+	return ticket
 }
 
 // Table returns the routes of a Service on the pod's port of that name or number, or on any if port is zero.

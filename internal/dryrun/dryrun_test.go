@@ -14,11 +14,16 @@ import (
 // simulate replays one request for each status, all at one instant, against the limits.
 func simulate(t *testing.T, limits string, statuses ...int) *dryrun.Report {
 	t.Helper()
+	return simulateRoute(t, "limits: ["+limits+"]", statuses...)
+}
+
+func simulateRoute(t *testing.T, fields string, statuses ...int) *dryrun.Report {
+	t.Helper()
 	var log strings.Builder
 	for _, status := range statuses {
 		fmt.Fprintf(&log, "10.0.0.1 - - [03/Jan/2020:03:00:00 +0000] \"GET / HTTP/1.1\" %d 1\n", status)
 	}
-	services := rig.Compile(t, rig.Policy("p", "routes: [{name: r, limits: ["+limits+"]}]"))
+	services := rig.Compile(t, rig.Policy("p", "routes: [{name: r, "+fields+"}]"))
 	report, err := dryrun.Simulate(t.Context(), dryrun.Table(services[0], snapshot.Port{}), strings.NewReader(log.String()), func(int) {})
 	if err != nil {
 		t.Fatal(err)
@@ -45,6 +50,12 @@ func TestOnlyListedStatusesSpendAndAnyMayHaveAGRPCCode(t *testing.T) {
 func TestEachDepartureOfALimitIsNoted(t *testing.T) {
 	if notes := simulate(t, "{count: 1, period: 1h, scope: Pod, cost: {fromResponse: header.Cost}}", 200).Notes; len(notes) != 2 {
 		t.Errorf("got %q, want a note on the scope and one on the cost", notes)
+	}
+}
+
+func TestARouteThatDefersIsNoted(t *testing.T) {
+	if notes := simulateRoute(t, "defer: {when: OverLimit}, limits: [{count: 1, period: 1h}]", 200).Notes; len(notes) != 1 || !strings.Contains(notes[0], "defer") {
+		t.Errorf("got %q", notes)
 	}
 }
 

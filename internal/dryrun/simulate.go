@@ -20,7 +20,6 @@ import (
 	"weir.dev/weir/limiterd/store"
 	"weir.dev/weir/sidecar/decide"
 	"weir.dev/weir/sidecar/match"
-	"weir.dev/weir/sidecar/quota"
 )
 
 const (
@@ -111,6 +110,9 @@ func (s *simulation) adaptLimits() map[uint64]*snapshot.Limit {
 		if len(route.Policy.ClientIP.TrustedNamespaces) > 0 {
 			s.note(route.Policy.Name + ": proxies are trusted by CIDR only, as a log does not name namespaces")
 		}
+		if route.Defer != nil {
+			s.note(route.Name + ": requests that it would defer for want of quota count as refused, and are not delivered later")
+		}
 		for _, limit := range route.Limits {
 			if limit.Algorithm == snapshot.Concurrency {
 				s.note(limit.Name + ": left out, as a log does not say which requests overlapped")
@@ -168,12 +170,7 @@ func (s *simulation) add(entry *accesslog.Entry) error {
 
 // charge adds the request's asks to the batch. What countOnly would refund is only checked.
 func (s *simulation) charge(status int) {
-	ticket := quota.Ticket{MayDelay: true}
-	for _, ask := range s.asks {
-		ticket.Asks = append(ticket.Asks, quota.Ask{Limit: &quota.Limit{Limit: ask.Limit}, Key: ask.Key.Hash, Tier: ask.Key.Tier, NoBan: ask.Key.Missing})
-	}
-	ticket.Prepare()
-	s.batch.Charges = ticket.AppendCharges(s.batch.Charges)
+	s.batch.Charges = Ticket(s.asks).AppendCharges(s.batch.Charges)
 
 	// A log has no gRPC codes, so any line may have had a listed one.
 	outcome := decide.Outcome{Status: status, GRPC: true, Code: decide.Unknown}

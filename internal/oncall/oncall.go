@@ -75,6 +75,8 @@ type Counter struct {
 	Limit uint64   `json:"limit,string"`
 	Key   wire.Key `json:"key"`
 	Tier  uint8    `json:"tier,omitempty"`
+	// Cost is what Usage asks whether the counter has room for.
+	Cost int64 `json:"cost,omitempty"`
 }
 
 // Replica is the health of one limiterd.

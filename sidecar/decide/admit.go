@@ -32,25 +32,29 @@ func (e *Exchange) Admit(port uint16, framing Framing) bool {
 			return true
 		}
 		e.style = matched[0].Policy.ResponseHeaders
-		var deferring *match.Route
 		for _, m := range matched {
-			if m.Defer != nil && deferring == nil {
-				deferring = m
-			}
 			if !e.gather(&rules.routes[m.Index], framing) {
 				e.repay()
 				return false
 			}
 		}
 		e.repay()
-		if deferring != nil {
-			if passes := e.admitDeferring(deferring, port, framing); !e.ticket.Outdated {
-				return passes
-			}
-			continue
+		deferral, deferring := DeferralOf(&e.Request, matched)
+		switch {
+		case deferral == Undeferrable:
+			e.Fail(http.StatusBadRequest, "This route defers its requests, which a gRPC call or a tunnel cannot be.")
+			return false
+		case deferral == DeferredAlways, deferral == DeferredOverLimit && e.decider.waiting.any(e.ticket.Asks):
+			e.store(deferring, port, framing)
+			return false
 		}
 		e.take(framing)
-		if !e.ticket.Outdated {
+		switch {
+		case e.ticket.Outdated:
+		case deferral == DeferredOverLimit && MayWait(&e.ticket):
+			e.store(deferring, port, framing)
+			return false
+		default:
 			return e.conclude()
 		}
 	}

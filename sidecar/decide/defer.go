@@ -29,35 +29,43 @@ type Keeper interface {
 // UseKeeper must come before the first request.
 func (d *Decider) UseKeeper(keeper Keeper) { d.keeper = keeper }
 
-// admitDeferring is the rest of Admit for a route that defers. If the ticket is outdated, it has decided nothing.
-func (e *Exchange) admitDeferring(rt *match.Route, port uint16, framing Framing) (passes bool) {
-	e.ticket.Outdated = false
+// Deferral is what the routes that a request matched say of deferring it.
+type Deferral uint8
+
+// The deferrals.
+const (
+	NotDeferred Deferral = iota
+	DeferredOverLimit
+	DeferredAlways
+	// Undeferrable is a call that cannot wait, on a route that takes no other.
+	Undeferrable
+)
+
+// DeferralOf returns the request's deferral, and unless that is NotDeferred the route that sets it.
+func DeferralOf(r *match.Request, routes []*match.Route) (Deferral, *match.Route) {
+	i := slices.IndexFunc(routes, func(rt *match.Route) bool { return rt.Defer != nil })
+	if i < 0 || r.Preflight() {
+		return NotDeferred, nil
+	}
 	// The caller of one of these has no use for a 202.
-	live := isGRPC(match.Value(e.Fields, "content-type")) || string(e.Method) == http.MethodConnect
-	switch {
-	case e.Preflight():
-		live = true
-	case live && rt.Defer.Always:
-		e.Fail(http.StatusBadRequest, "This route defers its requests, which a gRPC call or a tunnel cannot be.")
-		return false
-	case !live && (rt.Defer.Always || e.decider.waiting.any(e.ticket.Asks)):
-		e.store(rt, port, framing)
-		return false
+	live := isGRPC(match.Value(r.Fields, "content-type")) || string(r.Method) == http.MethodConnect
+	switch always := routes[i].Defer.Always; {
+	case live && always:
+		return Undeferrable, routes[i]
+	case live:
+		return NotDeferred, nil
+	case always:
+		return DeferredAlways, routes[i]
+	default:
+		return DeferredOverLimit, routes[i]
 	}
-	e.take(framing)
-	if e.ticket.Outdated {
-		return false
-	}
-	if live || !e.ticket.Refused() || slices.ContainsFunc(e.ticket.Asks, refusesOutright) {
-		return e.conclude()
-	}
-	e.store(rt, port, framing)
-	return false
 }
 
-// refusesOutright reports whether the ask refuses for another reason than a spent quota.
-func refusesOutright(ask quota.Ask) bool {
-	return ask.Refuses() && (ask.Code == wire.Banned || ask.Basis == quota.Denied || ask.Cost() > ask.Quota().Burst)
+// MayWait reports whether only spent quotas refuse the ticket, so that it could pass later.
+func MayWait(t *quota.Ticket) bool {
+	return t.Refused() && !slices.ContainsFunc(t.Asks, func(ask quota.Ask) bool {
+		return ask.Refuses() && (ask.Code == wire.Banned || ask.Basis == quota.Denied || ask.Cost() > ask.Quota().Burst)
+	})
 }
 
 // store defers the request, and answers it.
