@@ -69,12 +69,11 @@ func Relay(l *link.Link) {
 	}
 }
 
-// greet waits for the app's settings, which are the first thing that the client must hear.
+// greet reports whether the app answers the preface with settings.
 func (r *relay) greet(app *socket.Conn) bool {
 	_, _ = r.app.Write([]byte(http2.ClientPreface))
 	_ = r.app.framer.WriteSettings(http2.Setting{ID: http2.SettingEnablePush, Val: 0})
 	app.ReadWithin(prefaceTimeout)
-	defer app.ReadForever()
 	if app.Send(r.app.takeOutput().Bytes()) != nil || app.Need(frameHeaderSize) != nil || http2.FrameType(app.Unread()[3]) != http2.FrameSettings {
 		// The app speaks only HTTP/1, and may have said so.
 		_ = r.Client.Send(app.Unread())
@@ -82,17 +81,22 @@ func (r *relay) greet(app *socket.Conn) bool {
 		r.Client.Drain()
 		return false
 	}
-	return r.readFrame(&r.app)
+	return true
 }
 
 func (r *relay) run() {
 	var writers, appReader sync.WaitGroup
+	// The writers come first, as a reader may wait for them after any frame.
 	writers.Go(func() { r.write(&r.client) })
 	writers.Go(func() { r.write(&r.app) })
-	appReader.Go(func() {
-		for r.readFrame(&r.app) {
-		}
-	})
+	// The app's settings are the first thing that the client must hear.
+	if r.readFrame(&r.app) {
+		r.app.conn.ReadForever()
+		appReader.Go(func() {
+			for r.readFrame(&r.app) {
+			}
+		})
+	}
 	for r.readFrame(&r.client) {
 	}
 	r.Client.Drain()
@@ -178,8 +182,10 @@ func (r *relay) end() {
 	r.client.wakeWriter()
 	r.app.wakeWriter()
 	r.flushed.Broadcast()
+	// The timer must not keep the relay in memory, which is soon no longer paid for.
+	client, app := r.client.conn, r.app.conn
 	time.AfterFunc(farewell, func() {
-		r.client.conn.Close()
-		r.app.conn.Close()
+		client.Close()
+		app.Close()
 	})
 }
