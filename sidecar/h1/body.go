@@ -6,6 +6,8 @@ const (
 	errChunk = malformed("The chunked body is malformed.")
 	// maxChunkText bounds the line before a chunk, and the trailers.
 	maxChunkText = 64 << 10
+	// maxChunkSize leaves room in an int64 for one more digit.
+	maxChunkSize = 1 << 56
 )
 
 type bodyState uint8
@@ -87,17 +89,18 @@ func (b *body) step(c byte) bool {
 		b.afterCR = true
 		return true
 	}
-	switch digit := match.HexDigit(c); b.state {
+	switch b.state {
 	case sizeStart, sizeDigits:
-		if digit >= 0 {
+		if digit := match.HexDigit(c); digit >= 0 {
 			b.state, b.left = sizeDigits, b.left<<4|int64(digit)
-			return b.left < 1<<56
+			return b.left < maxChunkSize
 		} else if b.state == sizeStart {
 			return false
 		}
 		fallthrough
 	case sizeSpace:
-		if b.state = sizeSpace; c == ';' {
+		b.state = sizeSpace
+		if c == ';' {
 			b.state = extension
 		}
 		return c == ';' || c == ' ' || c == '\t'
@@ -118,7 +121,8 @@ func (b *body) step(c byte) bool {
 func (b *body) endLine() bool {
 	switch b.state {
 	case sizeDigits, sizeSpace, extension:
-		if b.state = chunkData; b.left == 0 {
+		b.state = chunkData
+		if b.left == 0 {
 			b.state = trailerStart
 		}
 	case chunkEnd:

@@ -4,14 +4,11 @@ import (
 	"bytes"
 	"errors"
 
+	"weir.dev/weir/sidecar/link"
 	"weir.dev/weir/sidecar/match"
 )
 
-const (
-	maxRequestHead  = 64 << 10
-	maxResponseHead = 1 << 20
-	maxFields       = 1000
-)
+const maxFields = 1000
 
 // errIncomplete says that the bytes so far could start a head.
 var errIncomplete = errors.New("the head is incomplete")
@@ -95,7 +92,7 @@ func (h *head) nextLine(data []byte) ([]byte, bool) {
 func (h *head) parseRequest(data []byte) error {
 	for {
 		line, whole := h.nextLine(data)
-		if h.size > maxRequestHead || (!whole && len(data) >= maxRequestHead) || len(h.fields) > maxFields {
+		if h.size > link.MaxRequestHead || (!whole && len(data) >= link.MaxRequestHead) || len(h.fields) > maxFields {
 			return errHeadTooLarge
 		}
 		if !whole {
@@ -107,7 +104,8 @@ func (h *head) parseRequest(data []byte) error {
 		line, proper := bytes.CutSuffix(line, []byte("\r"))
 		switch {
 		case h.fieldsStart == 0:
-			if h.fieldsStart = h.size; !h.parseRequestLine(line) {
+			h.fieldsStart = h.size
+			if !h.parseRequestLine(line) {
 				return errRequestLine
 			}
 		case len(line) > 0:
@@ -152,7 +150,7 @@ func (h *head) parseResponse(data []byte) error {
 	}
 	for {
 		line, whole := h.nextLine(data)
-		if !whole && len(data) >= maxResponseHead {
+		if !whole && len(data) >= link.MaxResponseHead {
 			return errHeadTooLarge
 		} else if !whole {
 			return errIncomplete
@@ -160,7 +158,8 @@ func (h *head) parseResponse(data []byte) error {
 		line = bytes.TrimSuffix(line, []byte("\r"))
 		switch {
 		case h.fieldsStart == 0:
-			if h.fieldsStart = h.size; !h.parseStatusLine(line) {
+			h.fieldsStart = h.size
+			if !h.parseStatusLine(line) {
 				return errStatusLine
 			}
 		case len(line) == 0:

@@ -54,7 +54,8 @@ func (c *conn) ReadBody(most int) ([]byte, error) {
 			sink = h
 		}
 		n, err := h.scan.scan(c.Client.Unread()[c.head.size+h.size:], sink)
-		switch h.size += n; {
+		h.size += n
+		switch {
 		case err != nil:
 			return nil, err
 		case len(h.joined) > most || h.size > 2*most+maxChunkOverhead:
@@ -66,7 +67,8 @@ func (c *conn) ReadBody(most int) ([]byte, error) {
 		case !c.Budget.Take(cap(h.joined) - h.paid):
 			return nil, decide.ErrBusy
 		}
-		if h.paid = cap(h.joined); !waited {
+		h.paid = cap(h.joined)
+		if !waited {
 			c.inviteBody()
 		}
 		if err := c.Client.Fill(); errors.Is(err, socket.ErrNoMemory) {
@@ -84,6 +86,5 @@ func (c *conn) inviteBody() {
 		c.held.continued = true
 		_ = c.Client.Send([]byte("HTTP/1.1 100 Continue\r\n\r\n")) // The read that follows fails too.
 	}
-	c.timed = true
-	c.Client.ReadWithin(link.BodyTimeout)
+	c.timeReads(link.BodyTimeout)
 }

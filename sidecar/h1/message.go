@@ -59,7 +59,8 @@ func (h *head) describeRequest() (message, error) {
 			return m, errLength
 		}
 	case coding != nil:
-		if m.body.state = sizeStart; h.oldVersion || !plainlyChunked(coding.Value) {
+		m.body.state = sizeStart
+		if h.oldVersion || !plainlyChunked(coding.Value) {
 			return m, errCoding
 		}
 	}

@@ -13,24 +13,23 @@ const maxDiscarded = 256 << 10
 // refuse sends the exchange's own response, and reports whether another request may follow.
 func (c *conn) refuse(e *decide.Exchange) bool {
 	m := &c.message
-	// After Expect there is no telling whether the body will come, and so where the next request starts.
-	skippable := m.body.ended() || c.held.scan.ended() && c.held.started ||
-		(m.body.state == counted && m.body.left <= maxDiscarded && !m.expectsContinue && !c.held.started)
-	if !c.respond(e, skippable && !m.closes) {
+	if !c.respond(e, c.canSkipBody() && !m.closes) {
 		return false
 	}
+	c.idlesAlone = true
 	if !m.body.ended() {
-		c.timed = true
-		c.Client.ReadWithin(headTimeout)
+		c.timeReads(headTimeout)
 	}
-	defer c.untimeUnlessAlone()
 	return c.relayBody(nil)
 }
 
-func (c *conn) untimeUnlessAlone() {
-	if !c.idlesAlone {
-		c.untime()
+func (c *conn) canSkipBody() bool {
+	if c.held.started {
+		return c.held.scan.ended()
 	}
+	// After Expect there is no telling whether the body will come, and so where the next request starts.
+	m := &c.message
+	return m.body.ended() || (m.body.state == counted && m.body.left <= maxDiscarded && !m.expectsContinue)
 }
 
 // reject answers what cannot be read as a request, and ends the connection.
@@ -42,8 +41,11 @@ func (c *conn) reject(status int, detail string) {
 
 // respond sends the exchange's own response in its turn, and releases the exchange. It reports whether the connection stays.
 func (c *conn) respond(e *decide.Exchange, keepAlive bool) bool {
-	out := strconv.AppendInt(append(e.Scratch[:0], "HTTP/1.1 "...), int64(e.Status), 10)
-	out = append(append(append(append(out, ' '), http.StatusText(e.Status)...), "\r\n"...), e.Lines...)
+	out := append(e.Scratch[:0], "HTTP/1.1 "...)
+	out = append(strconv.AppendInt(out, int64(e.Status), 10), ' ')
+	out = append(out, http.StatusText(e.Status)...)
+	out = append(out, "\r\n"...)
+	out = append(out, e.Lines...)
 	if !keepAlive {
 		out = append(out, "Connection: close\r\n"...)
 	} else if c.head.oldVersion {

@@ -5,10 +5,18 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"time"
 
 	"weir.dev/weir/sidecar/decide"
 	"weir.dev/weir/sidecar/match"
 	"weir.dev/weir/sidecar/socket"
+)
+
+const (
+	headTimeout = 60 * time.Second
+	// idleTimeout is for a client whose last request, if any, never reached the app. Otherwise the
+	// app's own applies. It outlasts the 10 minutes for which some load balancers keep a connection.
+	idleTimeout = 15 * time.Minute
 )
 
 // requestSide is what only the goroutine of the requests uses.
@@ -23,15 +31,16 @@ type requestSide struct {
 	maySwitch bool
 	// idlesAlone says that the app will not time the client out.
 	idlesAlone bool
-	timed      bool
-	held       heldBody
+	// timed is set while the client's reads have a deadline, so that most requests need not clear one.
+	timed bool
+	held  heldBody
 }
 
 func (c *conn) relayRequests() {
-	for c.idlesAlone = c.Limited(); ; {
+	c.idlesAlone = c.Limited()
+	for {
 		if c.idlesAlone {
-			c.timed = true
-			c.Client.ReadWithin(idleTimeout)
+			c.timeReads(idleTimeout)
 		}
 		if err := c.Client.Need(1); err != nil {
 			c.clientEnded(err)
@@ -52,8 +61,11 @@ func (c *conn) relayRequest() bool {
 	// Some clients end a body with an extra empty line.
 	if unread := c.Client.Unread(); unread[0] == '\r' || unread[0] == '\n' {
 		blank := len(unread) - len(bytes.TrimLeft(unread, "\r\n"))
-		defer c.Client.Consume(blank)
-		return c.Limited() || c.sendUpTo(blank, true)
+		if !c.Limited() {
+			return c.passOn(blank)
+		}
+		c.Client.Consume(blank)
+		return true
 	}
 	e := c.Begin()
 	limited, err := c.readHead(e)
@@ -79,11 +91,10 @@ func (c *conn) readHead(e *decide.Exchange) (limited bool, err error) {
 		} else if !errors.Is(err, errIncomplete) {
 			return limited, err
 		}
-		if !limited && !c.sendUpTo(len(c.Client.Unread()), false) {
+		if !limited && !c.sendUpTo(len(c.Client.Unread())) {
 			return limited, errAppGone
 		} else if limited && first {
-			c.timed = true
-			c.Client.ReadWithin(headTimeout)
+			c.timeReads(headTimeout)
 		}
 		if err = c.Client.Fill(); err != nil {
 			return limited, err
@@ -113,7 +124,8 @@ func (c *conn) admit(e *decide.Exchange) bool {
 		// Without the offer the app stays with HTTP/1.1, where each request can be counted.
 		before := len(e.Fields)
 		e.Fields = slices.DeleteFunc(e.Fields, func(field match.Field) bool { return field.Is("upgrade") && carriesRequests(field.Value) })
-		e.Edited, c.message.upgrade = e.Edited || len(e.Fields) < before, match.Value(e.Fields, "upgrade")
+		e.Edited = e.Edited || len(e.Fields) < before
+		c.message.upgrade = match.Value(e.Fields, "upgrade")
 	}
 	return c.forward(e)
 }
@@ -121,10 +133,11 @@ func (c *conn) admit(e *decide.Exchange) bool {
 // forward sends the request on, and gives the exchange to the goroutine of the responses.
 func (c *conn) forward(e *decide.Exchange) bool {
 	p := pending{exchange: e, toHead: string(e.Method) == http.MethodHead, connect: string(e.Method) == http.MethodConnect, continued: c.held.continued}
-	if p.upgrades = toTunnel; len(c.message.upgrade) == 0 {
-		p.upgrades = notSwitched
-	} else if carriesRequests(c.message.upgrade) {
-		p.upgrades = toUnknown
+	if len(c.message.upgrade) > 0 {
+		p.upgrades = toTunnel
+		if carriesRequests(c.message.upgrade) {
+			p.upgrades = toUnknown
+		}
 	}
 	c.maySwitch, c.idlesAlone = p.connect || p.upgrades != notSwitched, false
 	var edited []byte
@@ -139,6 +152,11 @@ func (c *conn) forward(e *decide.Exchange) bool {
 		return false
 	}
 	return c.relayBody(app)
+}
+
+func (c *conn) timeReads(d time.Duration) {
+	c.timed = true
+	c.Client.ReadWithin(d)
 }
 
 func (c *conn) untime() {
@@ -159,7 +177,8 @@ func (c *conn) relayBody(app *socket.Conn) bool {
 			return false
 		}
 		c.Client.Consume(at + n)
-		switch c.sent = 0; {
+		c.sent = 0
+		switch {
 		case fault != nil && app != nil && !c.Limited():
 			c.relayOpaque(false)
 			return false
@@ -176,16 +195,20 @@ func (c *conn) relayBody(app *socket.Conn) bool {
 	}
 }
 
-// hangUp takes no more from the client. The responses that are due still reach it.
-func (c *conn) hangUp() {
-	c.mu.Lock()
-	app := c.app
-	c.unseen = false
-	c.mu.Unlock()
-	if app == nil {
-		c.Client.CloseWrite()
-	} else {
-		app.CloseWrite()
-	}
-	c.Client.Drain()
+// sendUpTo sends the first n unread bytes, but for those that have gone already. They stay unread.
+func (c *conn) sendUpTo(n int) bool {
+	c.idlesAlone = false
+	c.untime()
+	app := c.connect()
+	unsent := c.Client.Unread()[c.sent:n]
+	c.sent = n
+	return app != nil && app.Send(unsent) == nil
+}
+
+// passOn is sendUpTo for bytes that need not be read again.
+func (c *conn) passOn(n int) bool {
+	sent := c.sendUpTo(n)
+	c.Client.Consume(n)
+	c.sent = 0
+	return sent
 }

@@ -38,29 +38,6 @@ func (c *conn) relayResponses(app *socket.Conn) {
 	}
 }
 
-// front returns the request that the app's next bytes answer, if any.
-//
-// While requests are decided, held or refused, the app takes a busy connection for an idle one. If it
-// gives that up, it is retired without a word to the client, and the next request to pass gets another.
-func (c *conn) front(next []byte) (p pending, retired bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch {
-	case len(c.queue) > 0:
-		return c.queue[0], false
-	case c.unseen && !c.lastApp:
-		c.app = nil
-		return p, true
-	case c.tls == tlsOffered && len(next) > 0:
-		if c.tls = notTLS; next[0] == tlsHandshake || next[0] == tlsAlert {
-			if c.tls = tlsAnswered; c.switched == notSwitched {
-				c.Encrypted(c.Port)
-			}
-		}
-	}
-	return p, false
-}
-
 // relayResponse passes on the next response to a request, which may be an interim one.
 func (c *conn) relayResponse(app *socket.Conn, p pending) error {
 	if first := app.Unread()[0]; first == '\r' || first == '\n' {
@@ -90,7 +67,8 @@ func (c *conn) relayResponse(app *socket.Conn, p pending) error {
 	}
 	m, switched := h.describeResponse(p.toHead), notSwitched
 	if h.status == http.StatusSwitchingProtocols {
-		if switched = p.upgrades; carriesRequests(m.upgrade) {
+		switched = p.upgrades
+		if carriesRequests(m.upgrade) {
 			switched = toUnknown
 		}
 	} else if p.connect && h.status < http.StatusMultipleChoices {
@@ -108,14 +86,6 @@ func (c *conn) relayResponse(app *socket.Conn, p pending) error {
 func (c *conn) pass(app *socket.Conn, n int) error {
 	defer app.Consume(n)
 	return c.Client.Send(app.Unread()[:n])
-}
-
-// lose stops following the app's bytes, which from now on pass as they are.
-func (c *conn) lose() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.lost, c.lastApp, c.spokeHTTP = true, true, false
-	c.dropQueue()
 }
 
 // relayContent sends the head, with the exchange's lines in it, and then the body.
@@ -143,7 +113,8 @@ func (c *conn) relayContent(app *socket.Conn, e *decide.Exchange, h *head, b *bo
 		} else {
 			err = c.Client.Send(unread[:at+n])
 		}
-		if app.Consume(at + n); err != nil || b.ended() {
+		app.Consume(at + n)
+		if err != nil || b.ended() {
 			return err
 		}
 		if err := app.Fill(); err != nil {
@@ -173,23 +144,4 @@ func (c *conn) sendAmended(e *decide.Exchange, h *head, response []byte) error {
 		return err
 	}
 	return c.Client.Send(response[joined:])
-}
-
-// watcher shows a response's body and trailers to its exchange.
-type watcher struct {
-	exchange *decide.Exchange
-	trailers []byte
-}
-
-func (w *watcher) content(p []byte) { w.exchange.Observe(p) }
-
-func (w *watcher) trailer(c byte) { w.trailers = append(w.trailers, c) }
-
-func (w *watcher) finish() {
-	var fields []match.Field
-	for line := range bytes.Lines(w.trailers) {
-		fields = append(fields, looseField(bytes.TrimRight(line, "\r\n")))
-	}
-	w.exchange.Trail(fields)
-	w.exchange.Done()
 }

@@ -25,8 +25,6 @@ const (
 	prefaceTimeout  = 60 * time.Second
 	// farewell is how long a connection that is ending may take to flush.
 	farewell = 5 * time.Second
-
-	maxRequestHead, maxResponseHead = 64 << 10, 1 << 20
 )
 
 type relay struct {
@@ -62,8 +60,8 @@ func Relay(l *link.Link) {
 
 	r := &relay{Link: l, nextID: 1}
 	r.flushed.L = &r.mu
-	r.client.init(l.Client, &r.app, maxRequestHead)
-	r.app.init(app, &r.client, maxResponseHead)
+	r.client.init(l.Client, &r.app, link.MaxRequestHead)
+	r.app.init(app, &r.client, link.MaxResponseHead)
 	if r.greet(app) {
 		r.run()
 	}

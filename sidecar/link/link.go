@@ -10,6 +10,12 @@ import (
 	"weir.dev/weir/sidecar/socket"
 )
 
+// The longest heads that the relays read.
+const (
+	MaxRequestHead  = 64 << 10
+	MaxResponseHead = 1 << 20
+)
+
 // BodyTimeout bounds the wait for a body that a limit is keyed on, as the app's own timeouts cannot.
 const BodyTimeout = 60 * time.Second
 

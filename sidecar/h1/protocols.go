@@ -10,6 +10,25 @@ import (
 	"weir.dev/weir/sidecar/socket"
 )
 
+// switchKind is what an Upgrade or a CONNECT leads to.
+type switchKind uint8
+
+const (
+	notSwitched switchKind = iota
+	// toTunnel is one request however long it lasts, such as a WebSocket.
+	toTunnel
+	// toUnknown may carry further requests, and is treated as a new connection is.
+	toUnknown
+)
+
+type tlsState uint8
+
+const (
+	notTLS tlsState = iota
+	tlsOffered
+	tlsAnswered
+)
+
 // The first bytes of TLS records.
 const tlsAlert, tlsHandshake = 21, 22
 
@@ -60,23 +79,12 @@ func (c *conn) relayH2(limited bool) {
 	}
 }
 
-// sendUpTo sends the first n unread bytes, but for those that have gone already.
-func (c *conn) sendUpTo(n int, consumed bool) bool {
-	c.idlesAlone = false
-	c.untime()
-	app := c.connect()
-	sent := app != nil && app.Send(c.Client.Unread()[c.sent:n]) == nil
-	if c.sent = n; consumed {
-		c.sent = 0
-	}
-	return sent
-}
-
 // relayOpaque passes bytes that cannot be followed, for as long as no policy covers the port
 // or they are TLS. Anyone can start with TLS's first byte, so it is the app's answer that counts.
 func (c *conn) relayOpaque(offersTLS bool) {
 	c.mu.Lock()
-	if c.spokeHTTP, c.lastApp = false, true; offersTLS {
+	c.spokeHTTP, c.lastApp = false, true
+	if offersTLS {
 		c.tls = tlsOffered
 	}
 	c.mu.Unlock()
@@ -89,6 +97,18 @@ func (c *conn) relayOpaque(offersTLS bool) {
 	}
 	if !c.pipe(passes) {
 		c.reject(http.StatusBadRequest, errRequestLine.Error())
+	}
+}
+
+// noteTLSAnswer takes the app's first byte after an offer of TLS. The caller holds mu.
+func (c *conn) noteTLSAnswer(first byte) {
+	if first != tlsHandshake && first != tlsAlert {
+		c.tls = notTLS
+		return
+	}
+	c.tls = tlsAnswered
+	if c.switched == notSwitched {
+		c.Encrypted(c.Port)
 	}
 }
 
@@ -106,11 +126,9 @@ func (c *conn) relayTunnel() { c.pipe(func() bool { return true }) }
 // pipe sends the client's bytes until they end, or reports false once they may not pass.
 func (c *conn) pipe(passes func() bool) bool {
 	for passes() {
-		n := len(c.Client.Unread())
-		if !c.sendUpTo(n, true) {
+		if !c.passOn(len(c.Client.Unread())) {
 			return true
 		}
-		c.Client.Consume(n)
 		if err := c.Client.Fill(); err != nil {
 			c.clientEnded(err)
 			return true
