@@ -10,6 +10,7 @@ import (
 // steps behind only what the scheduler knows of, which is not what still waits in the sockets.
 // So it rings a socket of its own, and is woken by the next look at them all.
 type Yielder struct {
+	// bell is the end that is read, through raw, and rope the end that is written.
 	bell   *os.File
 	raw    syscall.RawConn
 	rope   int

@@ -22,6 +22,7 @@ func (r *relay) finish(s *stream) {
 	r.endIfSpent()
 }
 
+// partSoon has the stream parted after partingPause, unless it ends first.
 func (r *relay) partSoon(s *stream) {
 	if s.partingTimer != nil {
 		return
@@ -77,7 +78,8 @@ func (r *relay) remove(s *stream) {
 	if s.partingTimer != nil {
 		s.partingTimer.Stop()
 	}
-	if s.removed = true; s.decided {
+	s.removed = true
+	if s.decided {
 		s.exchange.Release()
 	} else {
 		s.abandon()

@@ -28,7 +28,8 @@ func (r *relay) flowTo(s *stream, to *peer) *flow {
 }
 
 func (r *relay) data(s *stream, from *peer, frame *http2.DataFrame) error {
-	if from.granted -= int(frame.Length); from.granted < 0 {
+	from.granted -= int(frame.Length)
+	if from.granted < 0 {
 		return errFlowControl
 	}
 	defer r.grantConnection(from)
@@ -37,18 +38,21 @@ func (r *relay) data(s *stream, from *peer, frame *http2.DataFrame) error {
 	}
 	to := from.other
 	f, content := r.flowTo(s, to), frame.Data()
-	switch f.granted -= int(frame.Length); {
+	f.granted -= int(frame.Length)
+	switch {
 	case f.granted < 0:
 		return http2.StreamError{StreamID: frame.StreamID, Code: http2.ErrCodeFlowControl}
 	case f.last:
 		return http2.StreamError{StreamID: frame.StreamID, Code: http2.ErrCodeStreamClosed}
 	}
-	if f.last = frame.StreamEnded(); to == &r.client {
-		if s.exchange.Observe(content); f.last {
+	f.last = frame.StreamEnded()
+	if to == &r.client {
+		s.exchange.Observe(content)
+		if f.last {
 			s.exchange.Done()
 		}
 	} else if s.decided && f.id == 0 {
-		content = nil
+		content = nil // The request has been answered, and the app will not read this.
 	}
 	if len(f.queue) == 0 && f.id != 0 {
 		content = content[f.send(to, content):]
@@ -72,7 +76,8 @@ func (r *relay) dequeue(f *flow, n int) {
 	if n > 0 {
 		r.Budget.Give(n)
 	}
-	if f.queue = f.queue[n:]; len(f.queue) == 0 {
+	f.queue = f.queue[n:]
+	if len(f.queue) == 0 {
 		f.queue = nil
 	}
 }
@@ -103,7 +108,8 @@ func (r *relay) flush(s *stream, to *peer) {
 		}
 		return
 	}
-	if r.dequeue(f, f.send(to, f.queue)); len(f.queue) > 0 {
+	r.dequeue(f, f.send(to, f.queue))
+	if len(f.queue) > 0 {
 		to.blocked[s] = struct{}{}
 		return
 	}
@@ -138,6 +144,7 @@ func (r *relay) grantBody(s *stream) {
 	}
 }
 
+// grantConnection is grant for the whole connection, whose room is what the other peer has.
 func (r *relay) grantConnection(sender *peer) {
 	if more := sender.other.window - sender.granted; more > 0 && more >= sender.granted {
 		sender.granted += more

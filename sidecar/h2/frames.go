@@ -103,7 +103,8 @@ func (r *relay) leave() uint32 {
 
 func (r *relay) widen(s *stream, from *peer, frame *http2.WindowUpdateFrame) error {
 	if frame.StreamID == 0 {
-		if from.window += int(frame.Increment); from.window > maxWindow {
+		from.window += int(frame.Increment)
+		if from.window > maxWindow {
 			return errFlowControl
 		}
 		for s := range from.blocked {
@@ -112,7 +113,8 @@ func (r *relay) widen(s *stream, from *peer, frame *http2.WindowUpdateFrame) err
 		r.grantConnection(from.other)
 	} else if s != nil {
 		f := r.flowTo(s, from)
-		if f.window += int(frame.Increment); f.window > maxWindow {
+		f.window += int(frame.Increment)
+		if f.window > maxWindow {
 			return http2.StreamError{StreamID: frame.StreamID, Code: http2.ErrCodeFlowControl}
 		}
 		r.flush(s, from)

@@ -117,7 +117,8 @@ func (r *relay) write(to *peer) {
 		r.mu.Unlock()
 		if output != nil {
 			_ = to.conn.Send(output.Bytes())
-			if output.Reset(); output.Cap() <= 4*maxOutput {
+			output.Reset()
+			if output.Cap() <= 4*maxOutput {
 				outputs.Put(output)
 			}
 		}

@@ -30,6 +30,7 @@ const (
 type relay struct {
 	*link.Link
 
+	// mu guards the peers and their streams. Nothing reads or writes a socket while it is held.
 	mu sync.Mutex
 	// flushed is signalled when a peer's output has shrunk.
 	flushed     sync.Cond

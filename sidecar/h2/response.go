@@ -33,6 +33,7 @@ func appendLines(fields []hpack.HeaderField, e *decide.Exchange) []hpack.HeaderF
 	return fields
 }
 
+// lowerName spares an allocation for the names that most responses get.
 func lowerName(name []byte) string {
 	for _, usual := range [...]string{"x-ratelimit-limit", "x-ratelimit-remaining", "x-ratelimit-reset"} {
 		if match.EqualFold(name, usual) {
@@ -70,9 +71,11 @@ func (r *relay) respond(s *stream, frame *http2.MetaHeadersFrame) {
 	if status == http.StatusContinue && s.continued {
 		return
 	}
-	if s.responded = status >= http.StatusOK; s.responded {
+	s.responded = status >= http.StatusOK
+	if s.responded {
 		describe(e, head)
-		if e.Respond(status, e.Fields); f.last {
+		e.Respond(status, e.Fields)
+		if f.last {
 			e.Done()
 		}
 		head = appendLines(slices.DeleteFunc(head, func(field hpack.HeaderField) bool { return e.Supersedes(&match.Field{Name: []byte(field.Name)}) }), e)

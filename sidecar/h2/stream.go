@@ -68,7 +68,8 @@ func (r *relay) decide(s *stream, head []hpack.HeaderField, tooLarge bool) {
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	switch s.decided = true; {
+	s.decided = true
+	switch {
 	case s.removed:
 		e.Release()
 	case !passes:
@@ -117,7 +118,8 @@ func (r *relay) open(s *stream, head []hpack.HeaderField) {
 	r.app.streams[f.id] = s
 	r.app.writeHeaders(f.id, head, f.closed)
 	r.flush(s, &r.app)
-	if r.nextID += 2; r.nextID > maxStreamID {
+	r.nextID += 2
+	if r.nextID > maxStreamID {
 		_ = r.client.framer.WriteGoAway(r.leave(), http2.ErrCodeNo, nil)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -53,7 +54,8 @@ func (f *frames) next(p []byte) (n int, endsHeader bool) {
 		return n, false
 	}
 	n = copy(f.header[f.have:], p)
-	if f.have += n; f.have < frameHeaderSize {
+	f.have += n
+	if f.have < frameHeaderSize {
 		return n, false
 	}
 	f.have, f.left, f.seen = 0, int(binary.BigEndian.Uint32(f.header[:])>>8), true
@@ -97,7 +99,8 @@ func (t *Tap) Down(client *socket.Conn, p []byte) error {
 func (t *Tap) goAway(client *socket.Conn) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.due = !t.told; t.due && !t.foreign && t.down.between() {
+	t.due = !t.told
+	if t.due && !t.foreign && t.down.between() {
 		t.tell(client)
 	}
 }
@@ -113,10 +116,9 @@ func (t *Tap) tell(client *socket.Conn) {
 func (t *Tap) Up(l *link.Link, app *socket.Conn, sent int) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	overdue, expire := context.WithCancel(ctx)
-	defer expire()
+	var overdue atomic.Bool
 	l.Decider.WhenLimited(ctx, l.Port, func() {
-		time.AfterFunc(goAwayGrace, expire)
+		time.AfterFunc(goAwayGrace, func() { overdue.Store(true) })
 		t.goAway(l.Client)
 	})
 	up := frames{left: len(http2.ClientPreface) - sent}
@@ -125,10 +127,12 @@ func (t *Tap) Up(l *link.Link, app *socket.Conn, sent int) error {
 		unread := l.Client.Unread()
 		for at := 0; at < len(unread); {
 			n, endsHeader := up.next(unread[at:])
-			if at += n; endsHeader && up.kind() == http2.FrameHeaders && up.stream() > newest {
-				if newest = up.stream(); overdue.Err() != nil {
+			at += n
+			if endsHeader && up.kind() == http2.FrameHeaders && up.stream() > newest {
+				if overdue.Load() {
 					return errStayed
 				}
+				newest = up.stream()
 			}
 		}
 		if err := app.Send(unread); err != nil {

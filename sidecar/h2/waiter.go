@@ -36,7 +36,8 @@ func (s *stream) Gone() <-chan struct{} {
 	s.relay.mu.Lock()
 	defer s.relay.mu.Unlock()
 	if s.gone == nil {
-		if s.gone = make(chan struct{}); s.removed {
+		s.gone = make(chan struct{})
+		if s.removed {
 			close(s.gone)
 		}
 	}
