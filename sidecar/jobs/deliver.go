@@ -1,16 +1,14 @@
 package jobs
 
 import (
-	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,11 +22,12 @@ const (
 	// deliveryPrice is a goroutine, a connection and the head of a response.
 	deliveryPrice   = 32 << 10
 	maxResponseHead = 64 << 10
+	chunkSize       = 4 << 10
 	// keyedPause paces the search of a backlog for the clients that have quota left.
 	keyedPause = 2 * time.Millisecond
-	// idleFor is shorter than any server's own patience with an idle connection.
-	idleFor = 500 * time.Millisecond
 )
+
+var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // deliver makes one attempt, unless the job must wait. pause is how long its queue should then claim no more.
 func (c *Client) deliver(job *wire.Job, to *app) (_ wire.Outcome, pause time.Duration) {
@@ -66,7 +65,8 @@ func (c *Client) deliver(job *wire.Job, to *app) (_ wire.Outcome, pause time.Dur
 		c.Delivered.Add(1)
 		return wire.Outcome{Fate: wire.Delivered}, 0
 	}
-	if c.Missed.Add(1); job.Attempts+1 >= record.Retry.Attempts {
+	c.Missed.Add(1)
+	if job.Attempts+1 >= record.Retry.Attempts {
 		return wire.Outcome{Fate: wire.Failed, Status: status}, 0
 	}
 	return wire.Outcome{Fate: wire.Retried, Status: status, Wait: record.Retry.After(job.Attempts + 1)}, 0
@@ -100,8 +100,8 @@ func (c *connection) exchange(e *decide.Exchange, record *wire.Record) int {
 		}
 	}
 	e.Respond(response.StatusCode, fields)
-	c.limited.N = 1 << 62
-	chunk := chunks.Get().(*[4 << 10]byte)
+	c.limited.N = math.MaxInt64
+	chunk := chunks.Get().(*[chunkSize]byte)
 	defer chunks.Put(chunk)
 	_, err = io.CopyBuffer(observer{e}, response.Body, chunk[:])
 	c.broken = unsent != nil || err != nil || response.Close || c.reader.Buffered() > 0
@@ -111,71 +111,7 @@ func (c *connection) exchange(e *decide.Exchange, record *wire.Record) int {
 // observer shows a response's body to the exchange, which may charge by it.
 type observer struct{ *decide.Exchange }
 
-var chunks = sync.Pool{New: func() any { return new([4 << 10]byte) }}
-
 func (o observer) Write(content []byte) (int, error) {
 	o.Observe(content)
 	return len(content), nil
-}
-
-// app keeps connections between deliveries.
-type app struct {
-	dial Dial
-	mu   sync.Mutex
-	idle []*connection
-}
-
-type destination struct {
-	from netip.Addr
-	port uint16
-}
-
-type connection struct {
-	*net.TCPConn
-	destination
-	limited io.LimitedReader
-	reader  *bufio.Reader
-	broken  bool
-	expiry  *time.Timer
-}
-
-func (a *app) connect(to destination) (*connection, error) {
-	if conn := a.takeIdle(func(c *connection) bool { return c.destination == to }); conn != nil {
-		conn.expiry.Stop()
-		return conn, nil
-	}
-	socket, err := a.dial(to.from, to.port)
-	if err != nil {
-		return nil, err
-	}
-	conn := &connection{TCPConn: socket, destination: to, limited: io.LimitedReader{R: socket}}
-	conn.reader = bufio.NewReader(&conn.limited)
-	return conn, nil
-}
-
-func (a *app) takeIdle(wanted func(*connection) bool) *connection {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	i := slices.IndexFunc(a.idle, wanted)
-	if i < 0 {
-		return nil
-	}
-	conn := a.idle[i]
-	a.idle = slices.Delete(a.idle, i, i+1)
-	return conn
-}
-
-func (a *app) release(conn *connection) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if conn.broken || len(a.idle) >= mostWindow {
-		_ = conn.Close()
-		return
-	}
-	a.idle = append(a.idle, conn)
-	conn.expiry = time.AfterFunc(idleFor, func() {
-		if a.takeIdle(func(c *connection) bool { return c == conn }) != nil {
-			_ = conn.Close()
-		}
-	})
 }

@@ -31,7 +31,8 @@ type queue struct {
 	window, delivering int
 	// failingSince is when the store first missed the outcomes, which are not sent again before retryAt.
 	failingSince, retryAt time.Time
-	due, resume           *time.Timer
+	// due fires when the store's next job is due, and resume when a pause ends.
+	due, resume *time.Timer
 }
 
 type arrival struct {
@@ -55,7 +56,8 @@ func (c *Client) update(name snapshot.Queue, change func(*queue)) {
 		q.resume.Stop()
 		c.queues[name] = q
 	}
-	if change(q); !q.running {
+	change(q)
+	if !q.running {
 		q.running = true
 		go c.run(q)
 	}
@@ -65,7 +67,7 @@ func (c *Client) run(q *queue) {
 	for {
 		// Requests that have already arrived get their turn to join the call.
 		runtime.Gosched()
-		call, arrivals, to := c.board(q)
+		call, arrivals, to := c.nextCall(q)
 		if call == nil {
 			return
 		}
@@ -81,15 +83,15 @@ func (c *Client) run(q *queue) {
 				arrival.stored <- errUnavailable
 			}
 		}
-		c.land(q, call, &reply)
+		c.noteReply(q, call, &reply)
 		for _, job := range reply.Claimed {
 			go c.work(q.name, job, to)
 		}
 	}
 }
 
-// board makes the next call. With nothing to say it returns nil, and the queue stops running.
-func (c *Client) board(q *queue) (*wire.JobCall, []arrival, *app) {
+// nextCall makes the next call. With nothing to say it returns nil, and the queue stops running.
+func (c *Client) nextCall(q *queue) (*wire.JobCall, []arrival, *app) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now, call, to := time.Now(), &wire.JobCall{Queue: q.name}, c.app.Load()
@@ -106,13 +108,15 @@ func (c *Client) board(q *queue) (*wire.JobCall, []arrival, *app) {
 	if !now.Before(q.retryAt) {
 		call.Outcomes = slices.Clone(q.outcomes[:min(len(q.outcomes), wire.MaxJobs)])
 	}
-	if q.expecting = q.expecting || len(arrivals) > 0; q.expecting && to != nil && !now.Before(q.pausedTo) && q.delivering < q.window {
+	q.expecting = q.expecting || len(arrivals) > 0
+	if q.expecting && to != nil && !now.Before(q.pausedTo) && q.delivering < q.window {
 		call.Claim, q.expecting = q.window-q.delivering, false
 	}
 	if len(call.Store)+len(call.Outcomes)+call.Claim > 0 {
 		return call, arrivals, to
 	}
-	if q.running = false; len(q.outcomes) > 0 {
+	q.running = false
+	if len(q.outcomes) > 0 {
 		q.resume.Reset(q.retryAt.Sub(now))
 	} else if q.expecting && now.Before(q.pausedTo) {
 		q.resume.Reset(q.pausedTo.Sub(now))
@@ -120,7 +124,7 @@ func (c *Client) board(q *queue) (*wire.JobCall, []arrival, *app) {
 	return nil, nil, nil
 }
 
-func (c *Client) land(q *queue, call *wire.JobCall, reply *wire.JobReply) {
+func (c *Client) noteReply(q *queue, call *wire.JobCall, reply *wire.JobReply) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
@@ -160,7 +164,8 @@ func (c *Client) work(name snapshot.Queue, job wire.Job, to *app) {
 	outcome.ID, outcome.Claim = job.ID, job.Claim
 	c.update(name, func(q *queue) {
 		ended, q.outcomes = true, append(q.outcomes, outcome)
-		if q.delivering--; outcome.Fate == wire.Postponed {
+		q.delivering--
+		if outcome.Fate == wire.Postponed {
 			q.window, q.pausedTo = leastWindow, time.Now().Add(min(pause, longestPause))
 		} else {
 			q.window = min(q.window+1, mostWindow)

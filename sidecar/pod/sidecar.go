@@ -4,9 +4,7 @@ package pod
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"net"
 	"runtime"
 	"time"
 
@@ -16,12 +14,8 @@ import (
 	"weir.dev/weir/sidecar/pod/stamp"
 )
 
-const (
-	// pollEvery is short because the app's start waits on it.
-	pollEvery = 20 * time.Millisecond
-	// dialTimeout matters only while the app's accept queue is full.
-	dialTimeout = 30 * time.Second
-)
+// pollEvery is short because the app's start waits on it.
+const pollEvery = 20 * time.Millisecond
 
 // Sidecar is the long-running container.
 type Sidecar struct {
@@ -41,7 +35,7 @@ func (s Sidecar) Run(ctx context.Context) error {
 	defer stop()
 
 	initial := s.lastAssignment()
-	proxy := sidecar.New(sidecar.Options{Dial: s.dialLimiterd, Hello: s.hello, Initial: initial, Assigned: s.startSaving(behind), DialApp: dialApp, Log: s.Log})
+	proxy := sidecar.New(sidecar.Options{Dial: s.dialLimiterd, Hello: s.hello, Initial: initial, Assigned: s.startSaving(behind), DialApp: dialDeferred, Log: s.Log})
 	admin := newAdmin(s.Settings, s.Log)
 	adminListener, err := redirect.Listen(ctx, s.AdminPort)
 	if err != nil {
@@ -71,25 +65,6 @@ func (s Sidecar) Run(ctx context.Context) error {
 	admin.reach(serving)
 	s.Log.Info("serving", "proxyPort", s.ProxyPort, "adminPort", s.AdminPort)
 	return proxy.Serve(ctx, listener, s.route)
-}
-
-var errOwnPort = errors.New("the connection is for the sidecar's own port")
-
-// route sends a connection on to the port that its client dialled, from the client's address.
-func (s Sidecar) route(client *net.TCPConn) (sidecar.Destination, error) {
-	app, err := redirect.OriginalDestination(client)
-	if err != nil {
-		return sidecar.Destination{}, err
-	}
-	if app.Port() == s.ProxyPort {
-		return sidecar.Destination{}, errOwnPort // Passed on, it would come back for ever.
-	}
-	from := redirect.Endpoint(client.RemoteAddr()).Addr()
-	return sidecar.Destination{Port: app.Port(), Dial: func() (*net.TCPConn, error) {
-		ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
-		defer cancel()
-		return redirect.Dial(ctx, from, app)
-	}}, nil
 }
 
 func pause(ctx context.Context) error {
