@@ -15,6 +15,10 @@ const (
 	callerFresh, callerStale = 2 * time.Second, 5 * time.Second
 	strangerFresh            = 200 * time.Millisecond
 	callerPatience           = 250 * time.Millisecond
+	// askAgainAfter is when an open question counts as lost.
+	askAgainAfter = time.Second
+	// strangerSearch is how many entries are looked at for a stranger to forget, before any will do.
+	strangerSearch = 16
 )
 
 // callers knows which pod has an address, by asking limiterd. In an outage the last answer stands.
@@ -49,11 +53,12 @@ func (c *callers) lookUp(addr netip.Addr) wire.Caller {
 	if age < fresh {
 		return entry.Caller
 	}
-	if entry.answered == nil || time.Since(entry.asked) > time.Second {
+	if entry.answered == nil || time.Since(entry.asked) > askAgainAfter {
 		if !c.send(wire.Frame(wire.KindCaller, wire.Caller{Addr: addr})) {
 			return entry.Caller
 		}
-		if entry.asked = time.Now(); entry.answered == nil {
+		entry.asked = time.Now()
+		if entry.answered == nil {
 			entry.answered = make(chan struct{})
 		}
 	}
@@ -80,7 +85,8 @@ func (c *callers) entry(addr netip.Addr) *caller {
 		if len(c.known) < maxCallers {
 			break
 		}
-		if looked++; entry.Namespace == "" || looked > 16 {
+		looked++
+		if entry.Namespace == "" || looked > strangerSearch {
 			delete(c.known, other)
 		}
 	}

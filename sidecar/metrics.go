@@ -25,13 +25,12 @@ func (p *Proxy) WriteMetrics(w io.Writer) {
 	p.mu.Lock()
 	connected := p.stream != nil
 	p.mu.Unlock()
-	number := map[bool]float64{true: 1}
 	for _, metric := range []struct {
 		name, kind, help string
 		value            float64
 	}{
-		{"weir_sidecar_connected", "gauge", "1 while the sidecar has a stream to limiterd.", number[connected]},
-		{"weir_sidecar_degraded", "gauge", "1 while failure modes apply without waiting for the store.", number[stats.Degraded]},
+		{"weir_sidecar_connected", "gauge", "1 while the sidecar has a stream to limiterd.", oneIf(connected)},
+		{"weir_sidecar_degraded", "gauge", "1 while failure modes apply without waiting for the store.", oneIf(stats.Degraded)},
 		{"weir_sidecar_fallback_requests_total", "counter", "Requests decided by a failure mode.", float64(stats.Fallbacks)},
 		{"weir_sidecar_crowded_requests_total", "counter", "Requests limited per pod because their limit had too many new keys.", float64(stats.Crowded)},
 		{"weir_sidecar_batches_total", "counter", "Batches that the store answered.", float64(stats.Batches)},
@@ -47,4 +46,11 @@ func (p *Proxy) WriteMetrics(w io.Writer) {
 		describe(metric.name, metric.kind, metric.help)
 		fmt.Fprintf(w, "%s %g\n", metric.name, metric.value)
 	}
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
 }

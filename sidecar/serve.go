@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"weir.dev/weir/sidecar/h1"
+	"weir.dev/weir/sidecar/jobs"
 	"weir.dev/weir/sidecar/link"
 	"weir.dev/weir/sidecar/socket"
 )
@@ -18,6 +19,7 @@ const (
 	connectionPrice = 20 << 10
 	acceptPause     = 50 * time.Millisecond
 	drainTimeout    = 5 * time.Second
+	drainPoll       = 10 * time.Millisecond
 	upstreamTimeout = 10 * time.Second
 )
 
@@ -64,18 +66,41 @@ func (p *Proxy) Serve(ctx context.Context, listener *net.TCPListener, route Rout
 			go p.serveConn(open, conn, route)
 			continue
 		}
-		if p.budget.Close(connectionPrice); errors.Is(err, net.ErrClosed) && ctx.Err() == nil {
-			return err
-		} else if ctx.Err() == nil {
-			p.complain("cannot accept a connection", err)
-			time.Sleep(acceptPause)
+		p.budget.Close(connectionPrice)
+		if ctx.Err() != nil {
+			break
 		}
+		if errors.Is(err, net.ErrClosed) {
+			return err
+		}
+		p.complain("cannot accept a connection", err)
+		time.Sleep(acceptPause)
 	}
-	for deadline := time.Now().Add(drainTimeout); (p.decider.Pending() > 0 || p.jobs.Busy()) && time.Now().Before(deadline); {
-		time.Sleep(10 * time.Millisecond)
+	p.drain()
+	return nil
+}
+
+// drain waits for the requests under way, and tells the store what they owe.
+func (p *Proxy) drain() {
+	deadline := time.Now().Add(drainTimeout)
+	for (p.decider.Pending() > 0 || p.jobs.Busy()) && time.Now().Before(deadline) {
+		time.Sleep(drainPoll)
 	}
 	p.quota.Flush()
-	return nil
+}
+
+// appDialer returns the way to the app for deferred requests.
+func (p *Proxy) appDialer(route Router) jobs.Dial {
+	if p.options.DialApp != nil {
+		return p.options.DialApp
+	}
+	return func(netip.Addr, uint16) (*net.TCPConn, error) {
+		destination, err := route(nil)
+		if err != nil {
+			return nil, err
+		}
+		return destination.Dial()
+	}
 }
 
 func (p *Proxy) serveConn(open context.Context, conn *net.TCPConn, route Router) {

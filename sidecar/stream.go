@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,7 +34,7 @@ type stream struct {
 	outbox chan []byte
 	// assigned is set once the stream has brought an assignment.
 	assigned atomic.Bool
-	// over gets why a successor is needed: nil if limiterd asked for the move.
+	// over gets why a successor is needed: nil if limiterd asked for the move. It has room for that and the end.
 	over chan error
 }
 
@@ -181,38 +180,7 @@ func (p *Proxy) assign(s *stream, payload []byte) error {
 	return err
 }
 
-func (p *Proxy) noteEncrypted(port uint16) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !slices.Contains(p.report.EncryptedPorts, port) {
-		p.report.EncryptedPorts = append(p.report.EncryptedPorts, port)
-		p.sendReport()
-	}
-}
-
-// reportDegradation tells limiterd, and so the policies' status, whenever the failure modes start or cease to apply.
-func (p *Proxy) reportDegradation(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-p.quota.Flips():
-		}
-		p.mu.Lock()
-		p.report.Degraded = p.quota.Stats().Degraded
-		p.sendReport()
-		p.mu.Unlock()
-	}
-}
-
-// sendReport ends a stream that cannot take the report, so that the next one carries it.
-func (p *Proxy) sendReport() {
-	if p.stream != nil && !p.stream.post(wire.Frame(wire.KindReport, p.report)) {
-		_ = p.stream.SetReadDeadline(time.Now())
-	}
-}
-
-// send reports whether the frame is on its way.
+// send reports whether the frame is on its way. It leaves half of the outbox for reports.
 func (p *Proxy) send(frame []byte) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
