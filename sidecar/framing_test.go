@@ -199,12 +199,12 @@ func TestPathOfManySegmentsIsPaidForWhileItsRequestLasts(t *testing.T) {
 	app := newRawApp(t)
 	_, sidecar := rig.Front(t, app.Addr().String(), roomy)
 	client, server := converse(t, app, sidecar.Addr, []turn{up(get(strings.Repeat("/a", segments)))}, false)
-	if used := sidecar.Metric("weir_sidecar_budget_used_bytes"); used < segments*bytesEach {
+	if used := sidecar.Metric(budgetUsed); used < segments*bytesEach {
 		t.Errorf("only %.0f bytes are paid for", used)
 	}
 	server.say(ok)
 	client.hear(ok)
-	rig.Eventually(t, "the memory is given back", func() bool { return sidecar.Metric("weir_sidecar_budget_used_bytes") <= 40<<10 })
+	rig.Eventually(t, "the memory is given back", func() bool { return sidecar.Metric(budgetUsed) <= 2*oneConnection })
 }
 
 func TestAppThatIsDownResetsTheClient(t *testing.T) {

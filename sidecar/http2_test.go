@@ -58,7 +58,7 @@ func TestBodiesOfAnySizeStreamBothWaysOnManyRequestsAtOnce(t *testing.T) {
 		}
 		requests.Wait()
 		client.HTTP.CloseIdleConnections()
-		rig.Eventually(t, "all memory is given back", func() bool { return sidecar.Metric("weir_sidecar_budget_used_bytes") <= 20<<10 })
+		rig.Eventually(t, "all memory is given back", func() bool { return sidecar.Metric(budgetUsed) <= oneConnection })
 	})
 }
 
@@ -71,16 +71,22 @@ func TestStalledDownloadHoldsNoMemoryAndBlocksNoOther(t *testing.T) {
 			}
 		}), roomy)
 		client := rig.NewClient(t, protocol, sidecar.Addr)
-		response, err := client.HTTP.Get(client.URL + "/large")
+		// Each part has its own deadline: under the race detector the whole can outlast the client's.
+		ctx, giveUp := context.WithCancel(t.Context())
+		watchdog := time.AfterFunc(rig.Patience, giveUp)
+		defer watchdog.Stop()
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, client.URL+"/large", nil)
+		response, err := client.HTTP.Transport.RoundTrip(request)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer response.Body.Close()
 		for read := 0; read < size; read += 16 << 20 {
+			watchdog.Reset(rig.Patience)
 			if status := client.Get("/").StatusCode; status != http.StatusOK {
 				t.Fatalf("got %d beside the download", status)
 			}
-			if used := sidecar.Metric("weir_sidecar_budget_used_bytes"); used > 1<<20 {
+			if used := sidecar.Metric(budgetUsed); used > 1<<20 {
 				t.Fatalf("the sidecar holds %.0f bytes", used)
 			}
 			if _, err := io.CopyN(io.Discard, response.Body, 16<<20); err != nil {
@@ -104,7 +110,11 @@ func TestClientThatGivesUpCancelsTheAppsWork(t *testing.T) {
 		if response, err := client.HTTP.Do(request); err == nil {
 			_ = response.Body.Close()
 		}
-		<-cancelled
+		select {
+		case <-cancelled:
+		case <-time.After(rig.Patience):
+			t.Fatal("the app is still at work")
+		}
 	})
 }
 
@@ -356,6 +366,6 @@ func FuzzFrames(f *testing.F) {
 		_, _ = client.reader.Peek(1)
 		_ = client.CloseWrite()
 		_, _ = io.Copy(io.Discard, client.reader)
-		rig.Eventually(t, "all memory is given back", func() bool { return sidecar.Metric("weir_sidecar_budget_used_bytes") == 20<<10 })
+		rig.Eventually(t, "all memory is given back", func() bool { return sidecar.Metric(budgetUsed) == oneConnection })
 	})
 }

@@ -22,6 +22,12 @@ var roomy = rig.Policy("roomy", `routes: [
 
 const passedByRoomy = `weir_requests_total{policy="roomy",route="all",limit="all-1h",verdict="passed"}`
 
+const (
+	budgetUsed = "weir_sidecar_budget_used_bytes"
+	// oneConnection is what a connection pays. An idle sidecar has paid for the next one.
+	oneConnection = 20 << 10
+)
+
 // rawConn is one end of a connection, spoken byte by byte.
 type rawConn struct {
 	*net.TCPConn

@@ -144,7 +144,7 @@ func TestEveryConversationIsTheSameThroughTheSidecar(t *testing.T) {
 				_, _ = client.Close(), server.Close()
 			}
 			rig.Eventually(t, "all memory is given back", func() bool {
-				return sidecar.Metric("weir_sidecar_connections") == 0 && sidecar.Metric("weir_sidecar_budget_used_bytes") <= 20<<10
+				return sidecar.Metric("weir_sidecar_connections") == 0 && sidecar.Metric(budgetUsed) <= oneConnection
 			})
 		})
 	}
