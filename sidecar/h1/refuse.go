@@ -41,8 +41,8 @@ func (c *conn) reject(status int, detail string) {
 
 // respond sends the exchange's own response in its turn, and releases the exchange. It reports whether the connection stays.
 func (c *conn) respond(e *decide.Exchange, keepAlive bool) bool {
-	out := append(e.Scratch[:0], "HTTP/1.1 "...)
-	out = append(strconv.AppendInt(out, int64(e.Status), 10), ' ')
+	out := strconv.AppendInt(append(e.Scratch[:0], "HTTP/1.1 "...), int64(e.Status), 10)
+	out = append(out, ' ')
 	out = append(out, http.StatusText(e.Status)...)
 	out = append(out, "\r\n"...)
 	out = append(out, e.Lines...)
