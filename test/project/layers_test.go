@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,38 +17,20 @@ const (
 	repoRoot = "../.."
 )
 
-// layers runs from top to bottom. A package belongs to the longest entry that its path starts
-// with, and imports only from that entry and those below it.
-var layers = []string{
-	"test", "hack", "bench",
-	"cmd",
-	"internal/cli",
-	"internal/dryrun",
-	"internal/accesslog",
-	"controllers",
-	"nodeagent",
-	"webhook",
-	"limiterd",
-	"limiterd/store",
-	"lua",
-	"sidecar",
-	"sidecar/h1", "sidecar/h2",
-	"sidecar/link",
-	"sidecar/decide",
-	"sidecar/match",
-	"sidecar/quota",
-	"sidecar/socket", "sidecar/budget",
-	"internal/nonblock",
-	"internal/certs",
-	"internal/redirect",
-	"internal/policyfile",
-	"internal/compile",
-	"internal/busiest",
-	"internal/oncall",
-	"internal/wire",
-	"internal/snapshot",
-	"config/crd",
-	"api",
+// documentedRows returns the row of each tree in the architecture page's table of packages, from the top.
+func documentedRows(t *testing.T) map[string]int {
+	t.Helper()
+	page, err := os.ReadFile(repoRoot + "/docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	rows := map[string]int{}
+	for row, found := range regexp.MustCompile("(?m)^\\| `([^|]*)` \\|").FindAllSubmatch(page, -1) {
+		for tree := range strings.SplitSeq(string(found[1]), "`, `") {
+			rows[module+tree] = row
+		}
+	}
+	return rows
 }
 
 type goPackage struct {
@@ -76,26 +59,33 @@ func packages(t *testing.T) (all []goPackage) {
 
 func within(path, tree string) bool { return strings.HasPrefix(path+"/", tree+"/") }
 
-func layerOf(path string) int {
-	best := -1
-	for i, layer := range layers {
-		if within(path, module+layer) && (best < 0 || len(layer) > len(layers[best])) {
-			best = i
+// treeOf returns the longest of the trees that holds the package, or "" if none does.
+func treeOf(rows map[string]int, path string) (best string) {
+	for tree := range rows {
+		if within(path, tree) && len(tree) > len(best) {
+			best = tree
 		}
 	}
 	return best
 }
 
-func TestPackagesImportOnlyDownwards(t *testing.T) {
+func TestPackagesImportAsTheArchitecturePageSays(t *testing.T) {
+	rows, used := documentedRows(t), map[string]bool{}
 	for _, p := range packages(t) {
-		own := layerOf(p.ImportPath)
-		if own < 0 {
-			t.Errorf("%s is in no layer: add it to the list", p.ImportPath)
+		own := treeOf(rows, p.ImportPath)
+		if own == "" {
+			t.Errorf("%s is in no row of docs/architecture.md", p.ImportPath)
 		}
+		used[own] = true
 		for _, imported := range p.Imports {
-			if layer := layerOf(imported); layer >= 0 && layer < own {
-				t.Errorf("%s imports %s, which is above it", p.ImportPath, imported)
+			if other := treeOf(rows, imported); other != "" && other != own && rows[other] <= rows[own] {
+				t.Errorf("%s imports %s, which is not below it", p.ImportPath, imported)
 			}
+		}
+	}
+	for tree := range rows {
+		if !used[tree] {
+			t.Errorf("docs/architecture.md names %s, which has no package", tree)
 		}
 	}
 }
