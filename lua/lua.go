@@ -71,6 +71,9 @@ func Replay() string {
 // Embedded goes before Batch on the embedded store, and makes up for what its Lua lacks.
 var Embedded = read("embedded")
 
+// Reclaim deletes some of the spent records of one hash.
+var Reclaim = read("prelude") + read("reclaim")
+
 // Jobs keeps the queues of deferred requests.
 var Jobs = read("jobs")
 

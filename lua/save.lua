@@ -39,7 +39,8 @@ for i = 1, #counters do
     if counter.expires == 0 then counter.swept = now + counter.span end
     if counter.swept <= now then sweep(name, counter, new_keys, drops) end
   end
-  -- Drops go first, as the sweep may have listed a field that is about to be written.
+  -- Drops go first, as the sweep may have listed a field that is about to be written. Even a full
+  -- Redis takes them, and then lets the script go on, so it never stops one half way.
   if drops[1] then call_on_list('HDEL', name, drops) end
   if written > 2 then
     -- The hash outlives its last record by a second or two, so that few batches have to move its expiry.

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -102,6 +103,43 @@ func TestAFullRedisFailsTheCheckAndSpendsNothing(t *testing.T) {
 	c.expectFailure("OOM")
 	server.Do("CONFIG SET maxmemory 0")
 	c.expect(one, wire.Fits, 98)
+}
+
+func TestAFullRedisTakesAllOfABatchThatSweeps(t *testing.T) {
+	t.Parallel()
+	server, brief := redistest.Start(t), limitOf(2, snapshot.FixedWindow, 5, time.Second)
+	c := onFakeClock(t, open(t, Options{URL: server.URL()}), brief, hundred)
+	c.ask(request(brief, 0))
+	c.pass(2 * time.Second)
+	server.Do("CONFIG SET maxmemory 1")
+	c.ask(request(brief, 1), one)
+	c.expectFailure("OOM")
+	server.Do("CONFIG SET maxmemory 0")
+	c.expect(request(brief, 1), wire.Fits, 3)
+	c.expect(one, wire.Fits, 98)
+}
+
+// The ban keeps the hash from expiring, and sidecars send no charges to a store that has failed.
+func TestARedisFullOfSpentRecordsRecovers(t *testing.T) {
+	t.Parallel()
+	server, limit := redistest.Start(t), limitOf(1, snapshot.FixedWindow, 1, 2*time.Second)
+	limit.PerClient, limit.Ban = true, snapshot.Ban{Duration: time.Hour, Max: time.Hour}
+	c, offender := newSidecar(t, open(t, Options{URL: server.URL()}), "shop", limit), request(limit, -1)
+	usedMemory := func() int {
+		used, _ := strconv.Atoi(c.store.redis.Load().InfoMap(t.Context(), "memory").Item("Memory", "used_memory"))
+		return used
+	}
+	c.ask(offender, offender)
+	before := usedMemory()
+	for batch := range 40 {
+		c.ask(requestsOn(limit, batch*1000, 1000)...)
+	}
+	server.Do("CONFIG SET maxmemory %d", (before+usedMemory())/2)
+	if err := c.store.Check(t.Context()); err == nil {
+		t.Fatal("the flood did not fill Redis")
+	}
+	c.awaitRecovery(t)
+	c.expect(offender, wire.Banned, 0)
 }
 
 func TestAFrozenRedisHoldsNoBatchPastItsDeadline(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"weir.dev/weir/internal/snapshot"
 	"weir.dev/weir/internal/wire"
 	"weir.dev/weir/lua"
@@ -36,6 +38,7 @@ type Session struct {
 type lane struct {
 	namespace string
 	sessions  int // guarded by Store.mu
+	reclaimer reclaimer
 
 	mu      sync.Mutex
 	waiting []*Session
@@ -51,7 +54,10 @@ func (s *Store) Session(namespace string, holder uint64) *Session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lanes[namespace] == nil {
-		s.lanes[namespace] = &lane{namespace: namespace, call: newCall(s.keyStem(namespace), s.maxKeys)}
+		s.lanes[namespace] = &lane{
+			namespace: namespace, call: newCall(s.keyStem(namespace), s.maxKeys),
+			reclaimer: reclaimer{cursors: map[uint64]string{}},
+		}
 	}
 	s.lanes[namespace].sessions++
 	return &Session{store: s, lane: s.lanes[namespace], holder: holder, turn: make(chan bool, 1)}
@@ -72,9 +78,7 @@ func (s *Session) Decide(limits map[uint64]*snapshot.Limit, batch *wire.Batch, r
 	s.limits, s.batch, s.reply, s.deadline = limits, batch, reply, time.Now().Add(timeout)
 	*reply = wire.Reply{Seq: batch.Seq, Answers: reply.Answers[:0]}
 	if len(batch.Charges)+len(batch.Settlements) == 0 {
-		ctx, cancel := context.WithDeadline(context.Background(), s.deadline)
-		defer cancel()
-		s.err = s.store.check(ctx, s.lane.namespace)
+		s.err = s.probe()
 	} else if s.lane.join(s) || <-s.turn {
 		s.lead()
 	}
@@ -82,6 +86,17 @@ func (s *Session) Decide(limits map[uint64]*snapshot.Limit, batch *wire.Batch, r
 		reply.Answers = reply.Answers[:0]
 	}
 	return s.err
+}
+
+// probe answers an empty batch, which asks whether the store works.
+func (s *Session) probe() error {
+	ctx, cancel := context.WithDeadline(context.Background(), s.deadline)
+	defer cancel()
+	err := s.store.check(ctx, s.lane.namespace)
+	if redis.IsOOMError(err) {
+		s.reclaim(ctx)
+	}
+	return err
 }
 
 // join queues the session, and reports whether it is to lead at once.
