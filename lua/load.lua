@@ -1,6 +1,7 @@
 -- The keys of one counter are the fields of one hash, so that a batch reads them all with one
 -- command and writes them with another. One more field is the hash's header: when the hash
 -- expires, how far the sweep has come, and the tallies of new keys and of bans with their ends.
+-- Like a record it starts with its end, so a sweep passes over it.
 local HEADER_FIELD, HEADER = 'header, whose name is long so that Redis keeps the hash as a table', '>I7I7I7I4I7I4I7'
 local KEY_SIZE = 16
 
@@ -22,6 +23,7 @@ for i = 1, #KEYS do
   for key = 1, size do fields[key] = sub(packed, (key - 1) * KEY_SIZE + 1, key * KEY_SIZE) end
   fields[size + 1] = HEADER_FIELD
   local stored = call_on_list('HMGET', KEYS[i], fields)
+  -- A hash that does not exist yet has a header of zeros.
   local expires, swept, cursor, keys, keys_end, bans, bans_end = read(HEADER, stored[size + 1] or string.rep('\0', 43), 1)
   counters[i] = {
     size = size, fields = fields, stored = stored, states = { nil }, expires = expires, swept = swept, cursor = cursor,

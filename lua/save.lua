@@ -2,7 +2,8 @@
 
 -- Fields do not expire by themselves, so the batches that write a hash also walk it, and list the
 -- spent records as drops. A round takes four fields for each new key and one for each millisecond, in
--- short steps, and half a period's rest follows. That keeps a hash within about twice its live keys.
+-- short steps, and half a period's rest follows. That keeps a hash within about twice a period's keys.
+-- counter.swept is the time up to which the walk is paid for, so each new key sets it back by 4 ms.
 local function sweep(name, counter, new_keys, drops)
   counter.swept = counter.swept - 4000 * new_keys
   local due = min((now - counter.swept) / 1000, 500 + 4 * new_keys)
