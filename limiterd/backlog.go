@@ -105,7 +105,8 @@ func (s *Server) survey(ctx context.Context, namespace string) survey {
 	queues, err := s.store.Queues(ctx, namespace)
 	for i := 0; i < len(queues) && err == nil; i++ {
 		var size wire.Backlog
-		if size, err = queues[i].Measure(ctx); size.Pending+size.Failed > 0 {
+		size, err = queues[i].Measure(ctx)
+		if size.Pending+size.Failed > 0 {
 			seen.sizes, seen.selectors[size.Queue] = append(seen.sizes, size), queues[i].Selector
 		}
 	}

@@ -37,7 +37,8 @@ func (t *tally) enter(peer string, most int) bool {
 func (t *tally) leave(peer string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.open[peer]--; t.open[peer] == 0 {
+	t.open[peer]--
+	if t.open[peer] == 0 {
 		delete(t.open, peer)
 	}
 }

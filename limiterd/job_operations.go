@@ -67,7 +67,8 @@ func (s *Server) changeJobs(reason string, change func(store.Queue, context.Cont
 		for i := 0; i < len(queues) && err == nil; i++ {
 			var more []string
 			more, err = change(queues[i], ctx, ids)
-			if found = append(found, more...); len(more) > 0 {
+			found = append(found, more...)
+			if len(more) > 0 {
 				scope.noteJobs(queues[i].Name, reason, len(more))
 			}
 		}

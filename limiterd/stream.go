@@ -145,9 +145,10 @@ func (st *stream) supervise(ctx, stopping context.Context) {
 		case <-ctx.Done():
 			return
 		case <-quiet.C:
+			silence += quietTick
 			if st.heard.Swap(false) {
 				silence = 0
-			} else if silence += quietTick; silence >= quietTimeout+st.grant.Load().timeout {
+			} else if silence >= quietTimeout+st.grant.Load().timeout {
 				return
 			}
 		case <-stopping.Done():

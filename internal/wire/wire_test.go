@@ -105,7 +105,8 @@ func FuzzReader(f *testing.F) {
 			if err != nil {
 				break
 			}
-			if read = append(appendHeader(read, kind, len(payload)), payload...); len(payload) > limit {
+			read = append(appendHeader(read, kind, len(payload)), payload...)
+			if len(payload) > limit {
 				t.Errorf("took a frame of %d bytes", len(payload))
 			}
 		}

@@ -74,7 +74,8 @@ func TestTheIndexesAgreeWithAPlainScan(t *testing.T) {
 			view.SetSnapshot(key, services[key])
 		default:
 			pod := readyPod(key.Namespace, key.Name, "192.0.2.1")
-			if pod.Labels = someLabels(); random.IntN(3) == 0 {
+			pod.Labels = someLabels()
+			if random.IntN(3) == 0 {
 				pod.Status.Conditions = nil
 			}
 			pods[key] = pod

@@ -162,7 +162,8 @@ func (c *call) rule(k ruleKey) uint64 {
 	}
 	limit, quota := k.limit, k.limit.Tier(k.tier)
 	algorithm := algorithmParts[limit.Algorithm]
-	if c.parts |= algorithm; limit.Ban.Duration > 0 {
+	c.parts |= algorithm
+	if limit.Ban.Duration > 0 {
 		c.parts |= lua.Bans
 	}
 	// Only a bucket can promise a later turn. For the others the sidecar waits and asks again.
@@ -175,8 +176,11 @@ func (c *call) rule(k ruleKey) uint64 {
 	if (limit.PerClient || len(limit.By) > 0) && limit.Algorithm != snapshot.Concurrency {
 		maxKeys = uint64(c.maxKeys)
 	}
+	// An algorithm's number in the script is the place of its bit.
+	algorithmNumber := uint64(bits.Len16(uint16(algorithm)))
+	// load.lua reads these fields, in this order.
 	for _, field := range [...]struct{ size, value uint64 }{
-		{2, uint64(c.hash(limit.Counter) + 1)}, {1, uint64(bits.Len16(uint16(algorithm)))}, {1, bit(limit.Shadow)}, {1, bit(limit.Provisional())},
+		{2, uint64(c.hash(limit.Counter) + 1)}, {1, algorithmNumber}, {1, bit(limit.Shadow)}, {1, bit(limit.Provisional())},
 		{5, uint64(quota.Count)}, {5, uint64(quota.Burst)}, {6, micros(limit.Period)}, {4, micros(maxDelay)},
 		{6, micros(limit.Ban.Duration)}, {6, micros(limit.Ban.Max)}, {6, k.holder}, {4, maxKeys}, {5, uint64(limit.LeasePool)},
 	} {

@@ -71,6 +71,7 @@ func (q Queue) Work(ctx context.Context, outcomes []wire.Outcome, claim int) (cl
 	}
 	r, err := q.run(ctx, "work", args...)
 	for r != "" {
+		// The last value is the wait, and each before it belongs to a job.
 		if first := r.text(); r != "" {
 			claimed = append(claimed, wire.Job{ID: first, Attempts: int(r.number()), Claim: r.number(), Record: []byte(r.text())})
 		} else if wait, _ := strconv.ParseInt(first, 10, 64); wait >= 0 {

@@ -67,7 +67,8 @@ func (s *Store) Session(namespace string, holder uint64) *Session {
 func (s *Session) Close() {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
-	if s.lane.sessions--; s.lane.sessions == 0 {
+	s.lane.sessions--
+	if s.lane.sessions == 0 {
 		delete(s.store.lanes, s.lane.namespace)
 	}
 }
@@ -82,7 +83,8 @@ func (s *Session) Decide(limits map[uint64]*snapshot.Limit, batch *wire.Batch, r
 	} else if s.lane.join(s) || <-s.turn {
 		s.lead()
 	}
-	if reply.Failed = s.err != nil; reply.Failed {
+	reply.Failed = s.err != nil
+	if reply.Failed {
 		reply.Answers = reply.Answers[:0]
 	}
 	return s.err
@@ -118,7 +120,8 @@ func (s *Session) lead() {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.busy = len(l.waiting) > 0; l.busy {
+	l.busy = len(l.waiting) > 0
+	if l.busy {
 		l.waiting[0].turn <- true
 	}
 }
@@ -141,10 +144,11 @@ func (s *Store) decide(c *call, sessions []*Session) {
 	deadline := now
 	for _, session := range sessions {
 		// Its sidecar has decided by itself, and a charge now would only be a second one.
-		if session.err = nil; session.deadline.Before(now) {
+		if session.deadline.Before(now) {
 			session.err = errLate
 			continue
 		}
+		session.err = nil
 		c.add(session)
 		if session.deadline.After(deadline) {
 			deadline = session.deadline

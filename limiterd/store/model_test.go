@@ -95,7 +95,8 @@ func (m *slidingModel) wait(r rule, cost int64) int64 {
 		return 0
 	}
 	for _, c := range m.log {
-		if used -= c.amount; used+cost <= r.count {
+		used -= c.amount
+		if used+cost <= r.count {
 			return c.at + r.period - r.now
 		}
 	}
@@ -156,7 +157,8 @@ func (m *bucketModel) owing(r rule, tokens int64) *big.Int {
 }
 
 func (m *bucketModel) wait(r rule, cost int64) int64 {
-	if m.follow(r); cost > r.burst {
+	m.follow(r)
+	if cost > r.burst {
 		return r.period
 	}
 	if excess := m.owing(r, cost-r.burst); excess.Sign() > 0 {
@@ -172,7 +174,8 @@ func (m *bucketModel) charge(r rule, cost int64) {
 }
 
 func (m *bucketModel) settle(r rule, s wire.Settlement, open bool) {
-	if m.follow(r); !open {
+	m.follow(r)
+	if !open {
 		s.Amount = max(s.Amount-s.Reserved, 0)
 	}
 	m.debt.Add(&m.debt, product(s.Amount, r.period))

@@ -56,6 +56,7 @@ func (r *Replay) Decide(now time.Time, batch *wire.Batch) ([]wire.Answer, error)
 	result := r.state.ToString(-1)
 	r.state.Pop(1)
 	if len(r.values) > r.sweepAt {
+		// Records and headers alike start with their end.
 		maps.DeleteFunc(r.values, func(_ storedField, record string) bool { return unpack(record[:clockSize]) <= now.UnixMicro() })
 		r.sweepAt = max(minSweep, 2*len(r.values))
 	}

@@ -53,7 +53,8 @@ func parseURL(text string) (l location, err error) {
 	port := "6379"
 	if topology == "sentinel" {
 		port = "26379"
-		if l.MasterName, database, _ = strings.Cut(database, "/"); l.MasterName == "" {
+		l.MasterName, database, _ = strings.Cut(database, "/")
+		if l.MasterName == "" {
 			return l, errPrimary
 		}
 	}

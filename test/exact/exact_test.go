@@ -117,7 +117,8 @@ func TestLeasesAdmitNoMoreAndComeBack(t *testing.T) {
 		total += f.send(t, 6, 10, "/")
 		return total >= count
 	})
-	if total += f.send(t, 6, 10, "/"); total != count {
+	total += f.send(t, 6, 10, "/")
+	if total != count {
 		t.Errorf("%d passed in the end, want %d", total, count)
 	}
 }
