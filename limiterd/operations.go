@@ -114,7 +114,7 @@ func (scope *Scope) resolve(asked []oncall.Counter) (counters []store.Counter, p
 		if !store.Counts(limit, counter.Tier) {
 			return nil, nil, fmt.Errorf("namespace %s has no such limit; if a policy has just changed, try again", scope.Namespace)
 		}
-		counters = append(counters, store.Counter{Limit: limit, Key: counter.Key, Tier: counter.Tier})
+		counters = append(counters, store.Counter{Limit: limit, Key: counter.Key, Tier: counter.Tier, Cost: min(max(counter.Cost, 0), snapshot.MaxCount)})
 		policies = append(policies, owners[counter.Limit])
 	}
 	return counters, policies, nil

@@ -12,6 +12,8 @@ type Counter struct {
 	Limit *snapshot.Limit
 	Key   wire.Key
 	Tier  uint8
+	// Cost is what Inspect asks whether there is room for.
+	Cost int64
 }
 
 var clearScript = newScript(`for i, hash in ipairs(KEYS) do redis.call('HDEL', hash, ARGV[i]) end return ''`)
@@ -25,7 +27,7 @@ func (s *Store) Inspect(ctx context.Context, namespace string, counters []Counte
 		// A charge of nothing finds a ban, and one that cannot be banned finds the usage behind it.
 		ban := wire.Charge{Limit: counter.Limit.ID, Key: counter.Key, Tier: counter.Tier, Flags: wire.Last | wire.CheckOnly}
 		usage := ban
-		usage.Amount, usage.Flags = counter.Limit.Cost, ban.Flags|wire.NoBan
+		usage.Amount, usage.Flags = counter.Cost, ban.Flags|wire.NoBan
 		session.batch.Charges = append(session.batch.Charges, usage, ban)
 	}
 	c := newCall(s.keyStem(namespace), s.maxKeys)

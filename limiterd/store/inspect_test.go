@@ -14,7 +14,7 @@ func TestInspectSpendsNothingAndClearLiftsOneBan(t *testing.T) {
 			limit := limitOf(1, algorithm, 2, time.Hour)
 			limit.Cost, limit.PerClient, limit.Ban = 1, true, snapshot.Ban{Duration: time.Hour, Max: time.Hour}
 			c, own, neighbour := onFakeClock(t, s, limit), request(limit, 0), request(limit, 1)
-			counters := []Counter{{Limit: limit, Key: own.Key}}
+			counters := []Counter{{Limit: limit, Key: own.Key, Cost: 1}}
 			expect := func(code wire.Code, remaining int64) {
 				t.Helper()
 				for range 2 {
