@@ -1,7 +1,6 @@
 -- The keys of one counter are the fields of one hash, so that a batch reads them all with one
 -- command and writes them with another. One more field is the hash's header: when the hash
 -- expires, how far the sweep has come, and the tallies of new keys and of bans with their ends.
--- Like a record it starts with its end, so a sweep passes over it.
 local HEADER_FIELD, HEADER = 'header, whose name is long so that Redis keeps the hash as a table', '>I7I7I7I4I7I4I7'
 local KEY_SIZE = 16
 

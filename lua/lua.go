@@ -50,7 +50,7 @@ type file struct {
 var (
 	definitions = []file{
 		{"prelude", always}, {"fixed_window", FixedWindow}, {"sliding_window", SlidingWindow},
-		{"token_bucket", TokenBucket}, {"concurrency", Concurrency}, {"notes", always}, {"ban", Bans},
+		{"token_bucket", TokenBucket}, {"concurrency", Concurrency}, {"notes", always}, {"ban", Bans}, {"spent", Saving},
 	}
 	steps = []file{
 		{"load", always}, {"charge", always}, {"settle", Settlements}, {"lease", Leases},
@@ -72,7 +72,7 @@ func Replay() string {
 var Embedded = read("embedded")
 
 // Reclaim deletes some of the spent records of one hash.
-var Reclaim = read("prelude") + read("reclaim")
+var Reclaim = read("prelude") + read("spent") + read("reclaim")
 
 // Jobs keeps the queues of deferred requests.
 var Jobs = read("jobs")

@@ -26,6 +26,8 @@ local RECORD, RECORD_SIZE = '>I7I1', 8
 --   charge(state, rule, cost)
 --   settle(state, rule, receipt, reserved, amount)  corrects a charge made at `receipt`
 --   usage(state)                    what is spent, and the time until nothing is
---   save(state)                     a record with no notes, and when it stops mattering
+--   save(state, counted_until)      a record with no notes, and when it stops mattering; if a refill or
+--                                   a refund can end it early, not before counted_until, or the key
+--                                   would count as new again within one period
 local algorithms = { nil, nil, nil, nil }
 

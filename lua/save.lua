@@ -8,23 +8,18 @@ local function sweep(name, counter, new_keys, drops)
   counter.swept = counter.swept - 4000 * new_keys
   local due = min((now - counter.swept) / 1000, 500 + 4 * new_keys)
   if due < 100 then return end
-  local found = call('HSCAN', name, string.format('%d', counter.cursor), 'COUNT', string.format('%d', due))
-  local pairs_found = found[2]
-  for i = 2, #pairs_found, 2 do
-    if read(RECORD, pairs_found[i], 1) <= now then drops[#drops + 1] = pairs_found[i - 1] end
-  end
-  counter.cursor = tonumber(found[1])
+  counter.cursor = list_spent(name, counter.cursor, due, drops)
   counter.swept = counter.cursor > 0 and now or now + counter.span / 2
 end
 
 for i = 1, #counters do
   local name, counter = KEYS[i], counters[i]
-  local fields, states, save = counter.fields, counter.states, counter.algorithm.save
+  local fields, states, save, counted_until = counter.fields, counter.states, counter.algorithm.save, counter.keys_end
   local writes, written, drops, latest, new_keys = { HEADER_FIELD, '', nil, nil }, 2, {}, now, 0
   for key = 1, counter.size do
     local state = states[key]
     if state and state.changed then
-      local raw, ends = save(state)
+      local raw, ends = save(state, counted_until)
       if state.unsettled or state.ban_forgotten then raw, ends = add_notes(state, raw, ends) end
       if ends > now then
         writes[written + 1], writes[written + 2] = fields[key], raw

@@ -85,13 +85,13 @@ function sliding_window.usage(state)
   return state.used, state.ends - now
 end
 
-function sliding_window.save(state)
-  local edited = min(state.edited, state.last + ENTRY_SIZE)
+function sliding_window.save(state, counted_until)
+  local edited, ends = min(state.edited, state.last + ENTRY_SIZE), max(state.ends, counted_until)
   local tail = ''
   for at = edited, state.last, ENTRY_SIZE do
     local time, amount = get_entry(state, at)
     if amount > 0 then tail = tail .. pack(ENTRY, time, amount) end
   end
-  return pack('>I7I1I6', state.ends, 0, state.used) .. sub(state.raw, state.first, edited - 1) .. tail, state.ends
+  return pack('>I7I1I6', ends, 0, state.used) .. sub(state.raw, state.first, edited - 1) .. tail, ends
 end
 

@@ -87,8 +87,9 @@ function token_bucket.usage(state)
   return used, time_to_drain(state, used)
 end
 
-function token_bucket.save(state)
+function token_bucket.save(state, counted_until)
   local _, reset = token_bucket.usage(state)
-  return pack('>I7I1I6I6I7I5', now + reset, 0, state.used, state.part, state.time, state.rate), now + reset
+  local ends = max(now + reset, counted_until)
+  return pack('>I7I1I6I6I7I5', ends, 0, state.used, state.part, state.time, state.rate), ends
 end
 

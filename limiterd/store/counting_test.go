@@ -189,6 +189,25 @@ func TestNewKeysAreCappedForEachLimit(t *testing.T) {
 	})
 }
 
+func TestAKeyIsNewOnlyOnceInAPeriod(t *testing.T) {
+	onEachBackend(t, func(t *testing.T, s *Store) {
+		s.maxKeys = 2
+		for _, algorithm := range timed {
+			// A bucket of the one refills between requests, and each charge of the other is handed back.
+			generous, refunded := limitOf(1, algorithm, 1000, time.Minute), countingFailures(limitOf(2, algorithm, 1, time.Minute))
+			generous.PerClient, refunded.PerClient = true, true
+			c := onFakeClock(t, s, generous, refunded)
+			for second := range 150 {
+				if passed := fitting(c.ask(request(generous, 0), request(refunded, 0))); passed != 2 {
+					t.Fatalf("%s: after %d s one key has used up a cap of two", algorithm, second)
+				}
+				c.settle(request(refunded, 0), c.now, 0)
+				c.pass(time.Second)
+			}
+		}
+	})
+}
+
 // Past 256 entries the log merges them, which the model does not. This holds what remains promised.
 func TestABusySlidingWindowStaysSmallAndNeverGoesOver(t *testing.T) {
 	onEachBackend(t, func(t *testing.T, s *Store) {

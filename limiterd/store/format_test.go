@@ -31,9 +31,9 @@ var storedFormat = map[string]map[string]string{
 		seventhKey: "0d742d2c310940" + "00" + "000000000002" + "0d742d288e4000" + "000000000001" + "0d742d289d8240" + "000000000001",
 	},
 	"weir:1:{shop}:AAAAAAAAAAM": {
-		headerField: "0d742d2b0f1e80" + "0d742d2c21c700" + "00000000000000" + "00000001" + "0d742d2c21c700" + "00000000" + "00000000000000",
-		// 2 owed, of which 3,000,000 parts have drained; the time; a rate of 3.
-		seventhKey: "0d742d2af09a00" + "00" + "000000000002" + "0000002dc6c0" + "0d742d289d8240" + "0000000003",
+		headerField: "0d742d2c404b80" + "0d742d2c21c700" + "00000000000000" + "00000001" + "0d742d2c21c700" + "00000000" + "00000000000000",
+		// Kept to the tally's end: 2 owed, of which 3,000,000 parts have drained; the time; a rate of 3.
+		seventhKey: "0d742d2c21c700" + "00" + "000000000002" + "0000002dc6c0" + "0d742d289d8240" + "0000000003",
 	},
 	"weir:1:{shop}:AAAAAAAAAAQ": {
 		headerField: "0d742d29455b00" + "0d742d289d8240" + "00000000000000" + "00000000" + "0d742d289d8240" + "00000000" + "00000000000000",
