@@ -13,7 +13,7 @@ const (
 	// A yield that takes longer than idleYield has let other work run.
 	idleYield = 20 * time.Microsecond
 	// longestGather bounds what gathering adds to a request's wait.
-	longestGather = 400 * time.Microsecond
+	longestGather = time.Millisecond
 )
 
 // gatherer holds a batch back for as long as the sidecar has other work to do, which is likely
