@@ -73,11 +73,14 @@ func Run(ctx context.Context, api *rest.Config, options Options) error {
 		}
 		return view.Assignment(pod), nil
 	}
-	mgr.GetWebhookServer().Register("/inject", webhook.NewInjector(injection))
-	mgr.GetWebhookServer().Register("/validate", webhook.NewValidator(mgr.GetAPIReader()))
-
 	poller := newAckPoller(view, credentials, options)
-	mgr.GetWebhookServer().Register("/call", newCallWebhook(poller, mgr.GetClient(), injection.Image))
+	for path, hook := range map[string]http.Handler{
+		"/inject":   webhook.NewInjector(injection),
+		"/validate": webhook.NewValidator(mgr.GetAPIReader()),
+		"/call":     newCallWebhook(poller, mgr.GetClient(), injection.Image),
+	} {
+		mgr.GetWebhookServer().Register(path, finishing(hook))
+	}
 
 	status := newStatusReconciler(mgr, view, poller, options)
 	snapshots := &snapshotReconciler{client: mgr.GetClient(), namespace: options.Namespace, publish: status.setPlan}
