@@ -2,13 +2,13 @@ package match
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"io"
 	"mime"
 	"mime/multipart"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tidwall/gjson"
 )
 
@@ -23,7 +23,7 @@ func (s *valueSet) addFromBody(name string) {
 	}
 	understood := false
 	if body[0] == '{' || body[0] == '[' {
-		understood = json.Valid(body)
+		understood = validJSON(body)
 		if understood {
 			s.addJSON(string(body), name)
 		} else {
@@ -44,6 +44,11 @@ func (s *valueSet) addFromBody(name string) {
 		}
 	}
 	s.unreadable = s.unreadable || !understood
+}
+
+// validJSON accepts what encoding/json does, which is 10,000 levels at most, several times as fast.
+func validJSON(text []byte) bool {
+	return jsontext.Value(text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 }
 
 // repeats reports whether a later field has the name of field i.
