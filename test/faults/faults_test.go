@@ -125,26 +125,27 @@ func stageFailover(t *testing.T) (string, func(*fleet) func()) {
 	}
 }
 
-// stageResharding leaves the namespace's keys split between two nodes for the length of the fault.
+// stageResharding leaves the two limits of /tight on two nodes for the length of the fault.
 func stageResharding(t *testing.T) (string, func(*fleet) func()) {
 	nodes := redistest.StartCluster(t, 2)
 	to, from := nodes[0], nodes[1]
 	slot := to.Do("CLUSTER KEYSLOT {default}")
-	move := func(most int) (moved bool) {
-		keys := strings.Trim(from.Do("CLUSTER GETKEYSINSLOT %s %d", slot, most), "[]")
-		for key := range strings.FieldsSeq(keys) {
-			from.Do("MIGRATE 127.0.0.1 %s %s 0 30000 REPLACE", to.Port, key)
+	move := func(wanted func(hash string) bool) {
+		for hash := range strings.FieldsSeq(strings.Trim(from.Do("CLUSTER GETKEYSINSLOT %s 100", slot), "[]")) {
+			if wanted(hash) {
+				from.Do("MIGRATE 127.0.0.1 %s %s 0 30000 REPLACE", to.Port, hash)
+			}
 		}
-		return keys != ""
 	}
-	return "redis+cluster://" + to.Addr, func(*fleet) func() {
+	return "redis+cluster://" + to.Addr, func(f *fleet) func() {
+		// With a further key, the hash of the keyed limit is the only one of more than a header and a record.
+		f.get(0, "/tight?k=further")
 		from, to = to, from
 		to.Do("CLUSTER SETSLOT %s IMPORTING %s", slot, from.Do("CLUSTER MYID"))
 		from.Do("CLUSTER SETSLOT %s MIGRATING %s", slot, to.Do("CLUSTER MYID"))
-		move(1)
+		move(func(hash string) bool { return from.Do("HLEN %s", hash) != "2" })
 		return func() {
-			for move(100) {
-			}
+			move(func(string) bool { return true })
 			to.Do("CLUSTER SETSLOT %s NODE %s", slot, to.Do("CLUSTER MYID"))
 			from.Do("CLUSTER SETSLOT %s NODE %s", slot, to.Do("CLUSTER MYID"))
 		}

@@ -52,7 +52,7 @@ type fleet struct {
 func newFleet(t *testing.T, redisURL string) *fleet {
 	f := &fleet{Rig: rig.New(t), t: t, redis: redisURL, received: map[string]int{}}
 	f.Apply(rig.Policy("p", fmt.Sprintf(`failureTimeout: %v, routes: [
-		{name: tight, path: /tight, limits: [{by: [query.k], count: %d, period: 366d}]},
+		{name: tight, path: /tight, limits: [{by: [query.k], count: %d, period: 366d}, {count: 100000000, period: 365d}]},
 		{name: busy, path: /busy, limits: [{count: %d, period: 366d}]},
 		{name: slots, path: /slots, limits: [{algorithm: Concurrency, count: %d}]}]`, deadline, count, busyCount, slots)))
 	f.SetReadyPods(pods)
