@@ -24,7 +24,7 @@ local RECORD, RECORD_SIZE = '>I7I1', 8
 --                                   lapses lists (time, amount) of charges that were never settled
 --   wait(state, rule, cost)         0 if the cost fits, or else the time until it will
 --   charge(state, rule, cost)
---   settle(state, rule, receipt, reserved, amount)  corrects a charge made at `receipt`
+--   settle(state, rule, receipt, reserved, amount, was_unsettled)  corrects a charge made at `receipt`
 --   usage(state)                    what is spent, and the time until nothing is
 --   save(state, counted_until)      a record with no notes, and when it stops mattering; if a refill or
 --                                   a refund can end it early, not before counted_until, or the key

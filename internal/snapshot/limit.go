@@ -70,6 +70,9 @@ func (l *Limit) Tier(n uint8) Quota {
 	return l.Overrides[n-1].Quota
 }
 
+// Split reports whether the limit has more than one key.
+func (l *Limit) Split() bool { return l.PerClient || len(l.By) > 0 }
+
 // Provisional reports whether a charge may be corrected after the response.
 func (l *Limit) Provisional() bool {
 	return len(l.CountOnly) > 0 || l.CostFrom.Kind != ""

@@ -173,7 +173,7 @@ func (c *call) rule(k ruleKey) uint64 {
 	}
 	// Callers choose the keys only of a limit that is split. Each of Concurrency's is a request in flight.
 	maxKeys := uint64(math.MaxUint32)
-	if (limit.PerClient || len(limit.By) > 0) && limit.Algorithm != snapshot.Concurrency {
+	if limit.Split() && limit.Algorithm != snapshot.Concurrency {
 		maxKeys = uint64(c.maxKeys)
 	}
 	// An algorithm's number in the script is the place of its bit.

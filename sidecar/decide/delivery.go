@@ -70,7 +70,7 @@ func (e *Exchange) AdmitStored(port uint16, body []byte) Turn {
 	ask, lim := &e.ticket.Asks[refusing], e.limits[refusing]
 	turn := Turn{
 		Wait:   min(max(ask.Wait, time.Millisecond), longestPostponement),
-		Shared: !lim.split() && len(lim.Overrides) == 0 && lim.route.Defer != nil,
+		Shared: !lim.Split() && len(lim.Overrides) == 0 && lim.route.Defer != nil,
 	}
 	if ask.Code == wire.OverForNow {
 		turn.Wait = min(turn.Wait, recheckEvery)

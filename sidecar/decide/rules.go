@@ -47,9 +47,6 @@ type limit struct {
 	refusal canned
 }
 
-// split reports whether the limit has more than one key.
-func (l *limit) split() bool { return l.PerClient || len(l.By) > 0 }
-
 func newRules(assignment *snapshot.Assignment, earlier map[LimitName]*tally) *rules {
 	r := &rules{tallies: map[LimitName]*tally{}}
 	r.inForce, r.replace = context.WithCancel(context.Background())

@@ -31,7 +31,7 @@ type sampledKey struct {
 }
 
 func (s *sampler) see(lim *limit, key *match.Key) {
-	if !lim.split() {
+	if !lim.Split() {
 		return
 	}
 	s.mu.Lock()
